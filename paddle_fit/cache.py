@@ -67,16 +67,19 @@ class Cache:
         with suppress(OperationFailed):
             write_atomically(self.root / section / f"{digest(key)[:32]}.json", json.dumps(value))
 
+    def _files(self, section: str) -> list[Path]:
+        from paddle_fit.cache_files import FINDERS
+
+        return list(FINDERS[section](self.root / section))
+
     def sizes(self) -> dict[str, int]:
-        return {
-            section: sum(f.stat().st_size for f in (self.root / section).rglob("*") if f.is_file())
-            for section in SECTIONS
-        }
+        return {name: sum(f.stat().st_size for f in self._files(name)) for name in SECTIONS}
 
     def clear(self, sections: list[str]) -> None:
-        for section in sections:
-            if (self.root / section).exists():
-                shutil.rmtree(self.root / section)
+        for file in (file for section in sections for file in self._files(section)):
+            file.unlink(missing_ok=True)
+            with suppress(OSError):
+                file.parent.rmdir()
 
 
 @contextmanager

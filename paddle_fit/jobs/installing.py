@@ -101,15 +101,7 @@ def _apply(
     settings: InstallSettings,
 ) -> None:
     environment = session.environment
-    # Packages of a base interpreter that a venv only sees are shadowed, not removed.
-    sites = {Path(environment.paths[key]).resolve() for key in ("purelib", "platlib")}
-    for each in changes.removals:
-        folder = each.info.parent
-        if folder.resolve() not in sites and not _is_shadowed(
-            folder, environment.site, environment.sys_path
-        ):
-            sites.add(folder.resolve())
-    removals = [each for each in changes.removals if each.info.parent.resolve() in sites]
+    removals = [each for each in changes.removals if environment.holds(each.info)]
     command = installer.installer_command(
         settings.installer, environment, held.keys() - {r.name for r in changes.additions}
     )
@@ -127,11 +119,6 @@ def _apply(
         if release.name in PROJECTS:
             file = plan.file._replace(sha256=files[release.links[0]].sha256)
             InstalledPaddle(distributions(environment)).note_build(plan.build, file)
-
-
-def _is_shadowed(folder: Path, site: Path, sys_path: Sequence[str]) -> bool:
-    order = [Path(entry).resolve() for entry in sys_path]
-    return site.resolve() in order[: order.index(folder.resolve())]
 
 
 def _prove(session: Session, plan: Plan, inputs: Inputs, changed: bool) -> Check | None:

@@ -38,6 +38,12 @@ class Environment(NamedTuple):
     def site(self) -> Path:
         return Path(self.paths["platlib"])
 
+    def holds(self, info: Path) -> bool:
+        """Whether a ``.dist-info`` is this environment's own, and not only on its path."""
+        return info.parent.resolve() in {
+            Path(self.paths[key]).resolve() for key in ("purelib", "platlib")
+        }
+
 
 def is_private(prefix: Path) -> bool:
     """Whether pipx or uv made this environment to hold a tool."""

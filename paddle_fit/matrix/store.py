@@ -97,12 +97,12 @@ class Store:
         return saved
 
     def _prune(self, keep: Path) -> None:
+        from paddle_fit.cache_files import scratch_files, snapshots
+
         with suppress(OSError):
-            others = sorted(
-                set(self._folder.glob("*.json")) - {keep}, key=lambda p: -p.stat().st_mtime
-            )
+            others = sorted(set(snapshots(self._folder)) - {keep}, key=lambda p: -p.stat().st_mtime)
             abandoned = [
-                p for p in self._folder.glob(".*.tmp") if time.time() - p.stat().st_mtime > 60
+                p for p in scratch_files(self._folder) if time.time() - p.stat().st_mtime > 60
             ]
             for path in others[KEPT_SNAPSHOTS - 1 :] + abandoned:
                 path.unlink()

@@ -101,14 +101,6 @@ def test_version_and_completion(fit, monkeypatch, capsys):
     assert capsys.readouterr().out.split() == ["dockerfile", "doctor"]
 
 
-def test_the_cache_is_shown_and_cleared(fit, tmp_path):
-    for section in ("wheels", "matrix"):
-        (tmp_path / "cache" / section).mkdir(parents=True)
-        (tmp_path / "cache" / section / "file").write_text("12345")
-    assert fit("cache clear --json").json["freed"] == 5
-    assert {k: v for k, v in fit("cache show --json").json["bytes"].items() if v} == {"matrix": 5}
-
-
 def test_the_public_api_matches_the_command(fit):
     options = paddle_fit.Options(gpu="RTX 3090", driver="535", python_version="3.12", offline=True)
     assert (

@@ -1,6 +1,7 @@
 """A real virtual environment, and an index with a small Paddle 2.6 and its NVIDIA wheels."""
 
 import hashlib
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,23 @@ NVIDIA = {
     "cuda-nvrtc": "11.8",
     "nccl": "2.21",
 }
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def tree(folder):
+    """Every file and link below the folder, with its content."""
+    return {
+        path.relative_to(folder).as_posix(): (
+            os.readlink(path) if path.is_symlink() else hashlib.md5(path.read_bytes()).hexdigest()
+        )
+        for path in folder.rglob("*")
+        if path.is_symlink() or path.is_file()
+    }
 
 
 class Machine:
