@@ -28,6 +28,7 @@ class Wanted(NamedTuple):
     origin: str
     """For the lock's ``# via``: ``-r requirements.txt``."""
     hashes: frozenset[str] = frozenset()
+    editable: bool = False
 
     @property
     def name(self) -> str:
@@ -47,7 +48,7 @@ class Inputs(NamedTuple):
             field = option[2:].replace("-", "_")
             if field == "index_url":
                 config = config._replace(index_url=value)
-            elif field in ("no_index", "pre", "prefer_binary"):
+            elif field in ("no_index", "pre", "prefer_binary", "require_hashes"):
                 config = config._replace(**{field: True})  # type: ignore[arg-type]
             else:
                 field = {

@@ -34,8 +34,7 @@ _SHORT = {
 _LOCATIONS = ("--index-url", "--extra-index-url", "--find-links")
 _KEPT_VALUES = (*_LOCATIONS, "--trusted-host", "--only-binary", "--no-binary")
 _VALUES = (*_KEPT_VALUES, *_SHORT.values(), "--hash", "--use-feature", "--global-option")
-_KEPT_SWITCHES = ("--no-index", "--pre", "--prefer-binary")
-_SWITCHES = (*_KEPT_SWITCHES, "--require-hashes")
+_SWITCHES = ("--no-index", "--pre", "--prefer-binary", "--require-hashes")
 _ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
 
 
@@ -163,10 +162,10 @@ class Reader:
                     raise BadInput(f"{where}: there is no file {included}.", "Correct that line.")
                 self.add_file(included, constraint or option == "--constraint", including)
             elif option == "--editable":
-                self._add(value, where, origin, constraint)
+                self._add(value, where, origin, constraint, editable=True)
             elif option == "--find-links" and os.path.exists(_beside(name, value)):
                 self._options.append((option, as_url(_beside(name, value))))
-            elif option in (*_KEPT_VALUES, *_KEPT_SWITCHES):
+            elif option in (*_KEPT_VALUES, *_SWITCHES):
                 self._options.append((option, value))
 
     def _add_project(self, text: str, shown: str, constraint: bool) -> None:
@@ -190,6 +189,7 @@ class Reader:
         origin: str,
         constraint: bool,
         hashes: frozenset[str] = frozenset(),
+        editable: bool = False,
     ) -> None:
         if len(self._wanted[constraint]) >= MAX_REQUIREMENTS:
             raise BadInput(
@@ -209,7 +209,7 @@ class Reader:
                 self._http.adopt(requirement.url) if is_remote(requirement.url) else requirement.url
             )
             requirement.url = inert_with_fragment(url if "://" in url else as_url(url))
-        self._wanted[constraint].append(Wanted(requirement, origin, hashes))
+        self._wanted[constraint].append(Wanted(requirement, origin, hashes, editable))
 
     def _named(self, text: str) -> str:
         """A bare path or URL, as ``name @ url``."""

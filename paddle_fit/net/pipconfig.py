@@ -25,6 +25,9 @@ class PipConfig(NamedTuple):
     no_binary: tuple[str, ...] = ()
     prefer_binary: bool = False
     pre: bool = False
+    require_hashes: bool = False
+    require_virtualenv: bool = False
+    break_system_packages: bool = False
     proxy: str | None = None
     cert: str | None = None
     client_cert: str | None = None
@@ -102,6 +105,9 @@ def read_pip_config(prefix: str | None = None, env: Mapping[str, str] = os.envir
         no_binary=names("no-binary"),
         prefer_binary=switch("prefer-binary"),
         pre=switch("pre"),
+        require_hashes=switch("require-hashes"),
+        require_virtualenv=switch("require-virtualenv") or switch("require-venv"),
+        break_system_packages=switch("break-system-packages"),
         proxy=settings.get("proxy"),
         cert=settings.get("cert"),
         client_cert=settings.get("client-cert"),
