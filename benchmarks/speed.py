@@ -83,7 +83,7 @@ def download():
         url = site.publish(made)
         site.bytes_per_second = 4_000_000
         code = (
-            "from paddle_fit.net.download import *; from paddle_fit.cache import Cache;"
+            "from paddle_fit.net.download import *; from paddle_fit.cache.folder import Cache;"
             "from paddle_fit.net.pipconfig import PipConfig; download(Http(PipConfig(), "
             f"Cache()), Link({url!r}))"
         )

@@ -88,8 +88,8 @@ def malformed_as(message: str, hint: str) -> Iterator[None]:
         raise BadInput(f"{message}: {cause}.", hint) from None
 
 
-def write_atomically(path: Path, content: str) -> None:
-    """Readers see the old file or the new one, whenever the process dies."""
+def write_atomically(path: Path, content: str, durable: bool = False) -> None:
+    """Readers see the old file or the new one; if ``durable``, after a power cut too."""
     scratch = None
     try:
         if path.exists() and not path.is_file() and not path.is_dir():
@@ -98,7 +98,11 @@ def write_atomically(path: Path, content: str) -> None:
         real = Path(os.path.realpath(path))
         real.parent.mkdir(parents=True, exist_ok=True)
         scratch = real.with_name(f".{real.name}.{os.getpid()}-{threading.get_ident()}.tmp")
-        scratch.write_bytes(content.encode())
+        with scratch.open("wb") as stream:
+            stream.write(content.encode())
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
         if real.is_file():
             scratch.chmod(real.stat().st_mode)
         os.replace(scratch, real)
@@ -112,3 +116,12 @@ def write_atomically(path: Path, content: str) -> None:
         if scratch:
             with suppress(OSError):
                 scratch.unlink()
+
+
+def remove_tree(path: Path) -> None:
+    """As much as can be removed. A link is removed, not followed."""
+    import shutil
+
+    with suppress(OSError):
+        path.unlink()
+    shutil.rmtree(path, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Running other programs with a time limit."""
+"""Running other programs so that none outlives us, and putting off our own end."""
 
 from __future__ import annotations
 
@@ -6,14 +6,19 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from paddle_fit.files import decode
-
 SCRIPTS = Path(__file__).parent / "scripts"
+_SHELL = "/bin/sh"
+_WATCHER = (
+    'exec 3<&0 </dev/null; ( (read line <&3 || kill -9 0) >/dev/null 2>&1 & ); exec "$@" 3<&-'
+)
+"""Leaves a process in the program's group that kills the group when the lifeline breaks."""
+_ENDING_SIGNALS = "SIGINT SIGTERM SIGHUP SIGQUIT SIGUSR1 SIGUSR2 SIGALRM SIGXCPU SIGBREAK"
 
 
 class Outcome(NamedTuple):
@@ -24,29 +29,56 @@ class Outcome(NamedTuple):
 
 
 def run(
-    command: Sequence[str], timeout: float | None, env: Mapping[str, str] | None = None
+    command: Sequence[str],
+    timeout: float | None,
+    env: Mapping[str, str | None] | None = None,
+    tethered: bool = False,
 ) -> Outcome:
-    """Run a program. ``env`` is added to this process's own."""
+    """``env`` changes this process's own. A ``tethered`` program dies with it, even by a kill."""
+    variables = {k: v for k, v in {**os.environ, **(env or {})}.items() if v is not None}
+    with ExitStack() as tether:
+        stdin = subprocess.DEVNULL
+        if tethered and os.path.exists(_SHELL):
+            command, stdin = (
+                [_SHELL, "-c", _WATCHER, "-", *command],
+                tether.enter_context(_lifeline()),
+            )
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=variables,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return Outcome(127, "", f"{command[0]}: {error.strerror}")
+        try:
+            stdout, stderr = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired as late:
+            _stop(process)
+            return Outcome(None, _text(late.stdout), _text(late.stderr))
+        except BaseException:
+            _stop(process)
+            raise
+    return Outcome(process.returncode, _text(stdout), _text(stderr))
+
+
+def _text(output: bytes | None) -> str:
+    return (output or b"").decode(errors="replace").replace("\r\n", "\n")
+
+
+@contextmanager
+def _lifeline() -> Iterator[int]:
+    """A pipe that gives a line when the work is done, and ends without one when we die."""
+    theirs, ours = os.pipe()
     try:
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env={**os.environ, **env} if env else None,
-            start_new_session=True,
-        )
-    except OSError as error:
-        return Outcome(127, "", f"{command[0]}: {error.strerror}")
-    try:
-        stdout, stderr = process.communicate(timeout=timeout)
-    except subprocess.TimeoutExpired as late:
-        _stop(process)
-        return Outcome(None, decode(late.stdout or b""), decode(late.stderr or b""))
-    except BaseException:
-        _stop(process)
-        raise
-    return Outcome(process.returncode, decode(stdout), decode(stderr))
+        yield theirs
+        os.write(ours, b"\n")
+    finally:
+        os.close(theirs)
+        os.close(ours)
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
@@ -63,4 +95,29 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 def script(python: str, name: str, *arguments: str) -> list[str]:
     """The command that runs one of ``paddle_fit/scripts`` in the given interpreter."""
-    return [python, str(SCRIPTS / name), *arguments]
+    # -B: starting Python would write bytecode into whatever is on its path.
+    return [python, "-B", str(SCRIPTS / name), *arguments]
+
+
+def ending_signals() -> list[int]:
+    """Those that end a process unless it handles them, less any that it was told to ignore."""
+    known = (getattr(signal, name, None) for name in _ENDING_SIGNALS.split())
+    return [each for each in known if each and signal.getsignal(each) not in (signal.SIG_IGN, None)]
+
+
+@contextmanager
+def signals_deferred() -> Iterator[None]:
+    """For a moment's work that is better finished than undone."""
+    received: list[int] = []
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    handlers = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (ending_signals() if in_main_thread else ())
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number in dict.fromkeys(received):
+            signal.raise_signal(number)

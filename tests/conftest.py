@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
-from paddle_fit.cache import Cache
+from paddle_fit.cache.folder import Cache
 from paddle_fit.cli.main import run
 from paddle_fit.net.http import Http
 from paddle_fit.net.pipconfig import PipConfig
@@ -44,7 +44,7 @@ def isolated(request, tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
     monkeypatch.setenv("PADDLE_FIT_PYTHON", sys.executable)
-    monkeypatch.setattr("paddle_fit.net.http.FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr("paddle_fit.net.retry.FIRST_BACKOFF_SECONDS", 0.001)
     look_up = socket.getaddrinfo
 
     def loopback_only(host, *more, **named):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from paddle_fit.cache import SECTIONS
+from paddle_fit.cache import upkeep
 from paddle_fit.console import matrices
 from paddle_fit.console.terminal import Terminal, table
 from paddle_fit.emit import grid
@@ -110,14 +110,15 @@ def cache_show(session: Session, terminal: Terminal) -> None:
     Example:
       paddle-fit cache show
     """
-    sizes = session.cache.sizes()
+    sizes, limit = upkeep.sizes(session.cache), upkeep.size_limit()
     text = table(
         [
             ["folder", str(session.cache.root)],
             *([name, byte_size(size)] for name, size in sizes.items()),
+            ["limit", byte_size(limit)],
         ]
     )
-    terminal.result(text, {"path": str(session.cache.root), "bytes": sizes})
+    terminal.result(text, {"path": str(session.cache.root), "bytes": sizes, "limit": limit})
 
 
 def cache_clear(session: Session, terminal: Terminal, everything: bool) -> None:
@@ -127,7 +128,8 @@ def cache_clear(session: Session, terminal: Terminal, everything: bool) -> None:
     Example:
       paddle-fit cache clear
     """
-    sections = [section for section in SECTIONS if everything or section != "matrix"]
-    freed = sum(size for section, size in session.cache.sizes().items() if section in sections)
-    session.cache.clear(sections)
+    sections = [section for section in upkeep.SECTIONS if everything or section != "matrix"]
+    freed = upkeep.clear(
+        session.cache, sections, lambda: terminal.notice("Waiting for a run that uses the cache.")
+    )
     terminal.result(f"Freed {byte_size(freed)}.", {"freed": freed})

@@ -13,7 +13,6 @@ from paddle_fit.doctor.examination import check_findings
 from paddle_fit.emit.dockerfile import LINKER_NAME, LOCK_NAME
 from paddle_fit.errors import BadInput, NothingFits
 from paddle_fit.files import unreadable
-from paddle_fit.index.inputs import Inputs
 from paddle_fit.install.changes import Changes
 from paddle_fit.jobs import doctoring, documents, installing
 from paddle_fit.jobs.installing import Approval, Installation, InstallSettings
@@ -26,7 +25,7 @@ from paddle_fit.text import byte_size, listing
 
 
 def _approval(
-    terminal: Terminal, yes: bool, dry_run: bool = False, explain: bool = True
+    terminal: Terminal, place: str, yes: bool, dry_run: bool = False, explain: bool = True
 ) -> Approval:
     def approve(plan: Plan, changes: Changes, download: int) -> bool:
         if changes.additions:
@@ -39,7 +38,7 @@ def _approval(
             terminal.notice(
                 "\n".join(
                     [
-                        "Changes:",
+                        f"Changes in {place}:",
                         *(f"  {line}" for line in changes.lines()),
                         f"To download: {byte_size(download)}",
                     ]
@@ -86,6 +85,8 @@ def install(
     installer: str | None,
     download_only: str | None,
     break_system_packages: bool,
+    copy: bool,
+    require_hashes: bool,
 ) -> int:
     """Install the build that fits, supply its CUDA libraries, and prove that it works.
 
@@ -98,9 +99,13 @@ def install(
             "--lock installs exactly the lock.",
             "Leave out the other requirements and --upgrade, or lock again.",
         )
-    locked = installing.read_lock_inputs(session, Path(lock_file)) if lock_file else None
+    locked = (
+        installing.read_lock_inputs(session, Path(lock_file), constraints) if lock_file else None
+    )
     inputs = locked.inputs if locked else session.read_inputs(requirements, files, constraints)
-    approve = _approval(terminal, yes, dry_run)
+    if require_hashes:
+        session.http.reconfigure(session.http.config._replace(require_hashes=True))
+    approve = _approval(terminal, download_only or session.environment.prefix, yes, dry_run)
     if download_only:
         done = make_wheelhouse(
             session,
@@ -108,9 +113,10 @@ def install(
             LockSettings(requirements, files, constraints),
             Path(download_only),
             approve,
+            locked,
         )
     else:
-        settings = InstallSettings(installer or "pip", dry_run, upgrade, break_system_packages)
+        settings = InstallSettings(installer, dry_run, upgrade, break_system_packages, copy=copy)
         done = installing.install(session, inputs, settings, approve, locked)
     if not done.applied:
         return _not_applied(terminal, done, dry_run)
@@ -142,7 +148,7 @@ def _report_installation(session: Session, terminal: Terminal, done: Installatio
     findings = check_findings(check, build)
     if build.is_gpu and check.passed and not check.gpu_count and not session.options.names_the_gpus:
         findings.append(doctoring.no_gpu_finding(done.plan.targets[0]))
-    findings = doctoring.with_commands(session, findings)
+    findings = doctoring.with_commands(session, findings, build)
     lines = [
         f"Installed {build}."
         if done.changes.additions
@@ -154,7 +160,7 @@ def _report_installation(session: Session, terminal: Terminal, done: Installatio
         health.findings_text(findings),
     ]
     terminal.result("\n".join(lines), {**_document(terminal, done), **documents.findings(findings)})
-    return int(bool(findings) or not check.passed)
+    return int(bool(findings or check.failures))
 
 
 def link(
@@ -165,6 +171,7 @@ def link(
     dry_run: bool,
     installer: str | None,
     break_system_packages: bool,
+    force: bool,
 ) -> int:
     """Make an installed Paddle load the right libraries: NVIDIA's from PyPI, the system's zlib.
 
@@ -180,11 +187,10 @@ def link(
     if link_from:
         session.options = session.options._replace(system_cuda=True)
     settings = InstallSettings(
-        installer or "pip", dry_run, False, break_system_packages, True, link_from, prove=False
+        installer, dry_run, False, break_system_packages, True, link_from, force_wheels=force
     )
-    done = installing.install(
-        session, Inputs(), settings, _approval(terminal, yes, dry_run, explain=False)
-    )
+    approve = _approval(terminal, session.environment.prefix, yes, dry_run, explain=False)
+    done = installing.install(session, session.read_inputs(), settings, approve)
     if not done.applied:
         return _not_applied(terminal, done, dry_run)
     lacking = done.plan.fit.supply is Supply.CONDA
@@ -215,10 +221,13 @@ def doctor(
     if fix and any(finding.cause != "no-gpu-visible" for finding in before):
         terminal.notice(health.findings_text(before))
         settings = InstallSettings(
-            installer or "pip", break_system_packages=break_system_packages, prove=False
+            installer,
+            break_system_packages=break_system_packages,
+            force_wheels=found.blames_a_library and not session.options.system_cuda,
         )
+        approve = _approval(terminal, session.environment.prefix, yes)
         try:
-            installing.install(session, Inputs(), settings, _approval(terminal, yes))
+            installing.install(session, session.read_inputs(), settings, approve)
         except NothingFits as refusal:
             terminal.notice(
                 "\n  ".join(

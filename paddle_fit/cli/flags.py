@@ -65,7 +65,10 @@ FLAGS = {
     "lock_file": Flag("Install this lock, after checking that it fits.", "FILE", name="lock"),
     "yes": Flag("Do not ask before changing the environment.", short="-y"),
     "dry_run": Flag("Show the changes and stop."),
-    "installer": Flag("pip (the default) or uv.", "NAME"),
+    "installer": Flag("auto (the default, and the quickest), pip or uv.", "NAME"),
+    "copy": Flag("Copy large libraries too, so that the environment shares no file with others."),
+    "require_hashes": Flag("As in pip: refuse any package that the inputs do not pin and hash."),
+    "force": Flag("Link NVIDIA's wheels even if the libraries in use pass the check."),
     "download_only": Flag("Make a wheelhouse for an offline machine; install nothing.", "DIR"),
     "break_system_packages": Flag("Allow changing an externally managed Python (PEP 668)."),
     "link_from": Flag(

@@ -18,6 +18,7 @@ from paddle_fit.cli.flags import CANDIDATES, EVERYTHING, MACHINE, SOURCES
 from paddle_fit.console.terminal import Terminal
 from paddle_fit.errors import BadInput, OperationFailed, PaddleFitError
 from paddle_fit.options import Options
+from paddle_fit.processes import ending_signals
 
 INTERRUPTED = 130
 
@@ -176,8 +177,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    # So that a stopped container or CI job also undoes a half-made change.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # So that a stopped container, or a dropped ssh session, tidies up as Ctrl-C does.
+    for number in ending_signals():
+        signal.signal(number, signal.default_int_handler)
     # Start-up makes many objects and little garbage; collecting is a tenth of a short run.
     gc.set_threshold(100_000)
     status = run(sys.argv[1:])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from paddle_fit.install.changes import needs_of_installed
 from paddle_fit.install.check import Check, Failure
 from paddle_fit.install.installed import Distribution
 from paddle_fit.machine.interpreter import Environment
-from paddle_fit.machine.system import detect_system
+from paddle_fit.machine.system import detect_system, with_libraries_tried
 from paddle_fit.machine.tags import markers
 from paddle_fit.machine.target import System, Target
 from paddle_fit.matrix.build import Build
@@ -29,6 +30,8 @@ from paddle_fit.text import byte_size
 from paddle_fit.wheel.archive import LINK_MANIFEST
 
 MIN_SHARED_MEMORY = 1 << 30
+LIBRARY_CAUSES = ("cudnn-missing", "cudnn-mismatch", "cuda-library-missing")
+_LIBRARY_ERROR = r"(CUDNN|CUBLAS)_STATUS_(?!ALLOC_FAILED)"
 _NAMES = {"cudart": "the CUDA runtime", "cublas": "cuBLAS", "cudnn": "cuDNN"}
 
 
@@ -39,7 +42,7 @@ def system_as_paddle_sees_it(environment: Environment, site: Path, build: Build)
         own += map(str, sorted((*site.glob("nvidia/*/lib"), *site.glob("nvidia/*/bin"))))
     if (site / LINK_MANIFEST).exists() or build.release.major >= 3:
         env["LD_LIBRARY_PATH"] = ":".join([*own, env.get("LD_LIBRARY_PATH", "")])
-    return detect_system(environment, env, own)
+    return with_libraries_tried(detect_system(environment, env, own))
 
 
 class Patient(NamedTuple):
@@ -74,14 +77,7 @@ class Patient(NamedTuple):
                     f"{self.build} cannot be imported without {name}, which the loader does not "
                     "find."
                 )
-                yield Finding(
-                    "cuda-library-missing", message, self._supply_fix(), "its installed binaries"
-                )
-
-    def _supply_fix(self) -> str:
-        if cuda_supply.supply_for(self.build, System(), system_cuda=False) is Supply.CONDA:
-            return cuda_supply.remaining_step(self.build, Supply.CONDA) or ""
-        return LINK
+                yield Finding("cuda-library-missing", message, LINK, "its installed binaries")
 
     def library_findings(self) -> Iterator[Finding]:
         system = self.targets[0].system
@@ -98,11 +94,15 @@ class Patient(NamedTuple):
             else:
                 cause = "cudnn-missing" if name == "cudnn" else "cuda-library-missing"
             state = f"is version {library.version or 'unknown'}" if library else "is not found"
+            if library and not library.loads:
+                cause = "cuda-library-missing"
+                state = "cannot be loaded: it is damaged, or lacks a library that it needs"
+                state += ", such as zlibwapi.dll" * (self.build.platform == "windows")
             evidence = f"the loader picks {library.path}" if library else "the loader's search path"
             yield Finding(
                 cause,
                 f"{self.build} needs {needed}; {_NAMES[name]} {state}.",
-                self._supply_fix(),
+                LINK,
                 evidence,
             )
         several = any(len(target.gpus) > 1 for target in self.targets)
@@ -110,7 +110,7 @@ class Patient(NamedTuple):
             yield Finding(
                 "nccl",
                 "Several GPUs need NCCL; libnccl.so is not found.",
-                self._supply_fix(),
+                LINK,
                 "the loader's search path",
             )
 
@@ -153,7 +153,7 @@ class Patient(NamedTuple):
                 pip = [self.environment.executable, "-m", "pip", "install", need.text]
                 fix = (
                     shell.join(pip, shell.shell_for(self.environment.platform))
-                    if owner.startswith("Paddle ")
+                    if owner.startswith("Paddle ") and "pip" in self.held
                     else REINSTALL
                 )
                 yield Finding(cause, f"{owner} needs {need.text}{why}.", fix, state)
@@ -197,6 +197,8 @@ def _explain(failure: Failure, build: Build) -> Finding:
         return known[0]._replace(evidence=failure.message)
     if failure.stage == "cudnn":
         return Finding("cudnn-missing", "Paddle cannot load cuDNN.", LINK, failure.message)
+    if failure.stage == "gpu" and re.search(_LIBRARY_ERROR, failure.output):
+        return Finding("cuda-library-missing", "A CUDA library fails.", LINK, failure.message)
     if failure.wrong_values:
         cause = "arch-not-compiled" if failure.stage == "gpu" else "python-dependency"
         return Finding(
@@ -226,3 +228,8 @@ def check_findings(check: Check, build: Build, earlier: Sequence[Finding] = ()) 
         if not repeats and not follows:
             found.append(finding)
     return found
+
+
+def blames_a_library(findings: Sequence[Finding]) -> bool:
+    """Whether other CUDA libraries could cure one of them."""
+    return any(each.cause in LIBRARY_CAUSES and each.fix == LINK for each in findings)

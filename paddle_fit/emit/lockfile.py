@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from paddle_fit.emit import shell
@@ -33,6 +33,7 @@ class Lock(NamedTuple):
     constraints: Sequence[str] = ()
     index_options: Sequence[tuple[str, str]] = ()
     hashed: bool = True
+    editables: Collection[str] = ()
 
     @property
     def record(self) -> dict[str, Any]:
@@ -84,6 +85,8 @@ def requirements_lock(lock: Lock, by_name: bool = False) -> str:
             sorted({link.sha256 for link in release.links if link.sha256}) if lock.hashed else []
         )
         requirement = f"{release.name}=={release.version}" if by_name else pin(release)
+        if release.name in lock.editables:
+            requirement = f"-e {without_credentials(release.links[0].url)}"
         lines.append(" \\\n    ".join([requirement, *(f"--hash=sha256:{each}" for each in hashes)]))
         if sources := [source for source in via if source]:
             lines.append(f"    {comment('via ' + ', '.join(sources))}")
@@ -95,7 +98,7 @@ def _file(link: Link) -> dict[str, Any]:
     return {"name": link.filename, "url": link.url, **size, "hashes": {"sha256": link.sha256}}
 
 
-def _source(release: Release) -> dict[str, Any]:
+def _source(release: Release, editable: bool) -> dict[str, Any]:
     link = release.links[0]
     if vcs := re.fullmatch(
         r"(git|hg|svn|bzr)\+([^#]+)@([0-9a-f]+)(?:#.*?(?:subdirectory=([^&]+).*)?)?", link.url
@@ -111,7 +114,12 @@ def _source(release: Release) -> dict[str, Any]:
         }
     if not link.sha256:
         if link.url.startswith("file:") and local_path(link.url).is_dir():
-            return {"directory": {"path": str(local_path(link.url))}}
+            return {
+                "directory": {
+                    "path": str(local_path(link.url)),
+                    **({"editable": True} if editable else {}),
+                }
+            }
         raise BadInput(f"pylock.toml needs a hash for {release.name}.", "Leave out --no-hashes.")
     version = {"version": str(release.version)}
     if release.direct:
@@ -135,7 +143,10 @@ def pylock(lock: Lock) -> str:
         ],
         "requires-python": f"=={environment['python_version']}.*",
         "created-by": "paddle-fit",
-        "packages": [{"name": release.name, **_source(release)} for release, _ in lock.packages],
+        "packages": [
+            {"name": release.name, **_source(release, release.name in lock.editables)}
+            for release, _ in lock.packages
+        ],
         "tool": {"paddle-fit": lock.record},
     }
     return "\n".join([*_header(lock, "uv pip install -r FILE"), "", tomli_w.dumps(document)])

@@ -23,9 +23,12 @@ def run_pip(pip: Sequence[str], arguments: Sequence[str], http: Http, task: str)
         "PIP_NO_INDEX": str(int(config.no_index or http.offline)),
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "PIP_REQUIRE_VIRTUALENV": "0",
+        "PIP_REQUIRE_HASHES": "0",
         "PIP_NO_INPUT": "1",
+        "PIP_NO_CACHE_DIR": "1",
+        "PYTHONDONTWRITEBYTECODE": "1",
     }
-    outcome = run([*pip, *arguments], BUILD_SECONDS, env)
+    outcome = run([*pip, *arguments], BUILD_SECONDS, env, tethered=True)
     if outcome.status != 0:
         raise OperationFailed(
             f"pip could not {task}:\n{last_lines(outcome.stderr or outcome.stdout, 14)}",

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement
 
 from paddle_fit.index.release import Release
-from paddle_fit.install.installed import INSTALLED_SOURCE, Distribution
+from paddle_fit.install.installed import INSTALLED_SOURCE, Distribution, slot_of
 from paddle_fit.machine.tags import markers
 from paddle_fit.matrix.build import PROJECTS
 from paddle_fit.resolver import undeclared
@@ -29,15 +29,17 @@ class Changes(NamedTuple):
         return [line for *_, line in sorted(entries)]
 
 
-def changes_for(plan: Plan, held: Mapping[str, Distribution]) -> Changes:
+def changes_for(plan: Plan, own: Sequence[Distribution]) -> Changes:
+    """``own`` lie in the environment itself; what is only on its path is never removed."""
     keeps_paddle = plan.build.source == INSTALLED_SOURCE
     additions = [
         release
         for release, _ in plan.packages
         if not (keeps_paddle if release.name in PROJECTS else release.installed)
     ]
-    replaced = {release.name for release in additions} | (set() if keeps_paddle else set(PROJECTS))
-    return Changes(tuple(additions), tuple(held[name] for name in sorted(replaced & held.keys())))
+    replaced = {slot_of(release.name) for release in additions}
+    removals = [each for each in own if slot_of(each.release.name) in replaced]
+    return Changes(tuple(additions), tuple(removals))
 
 
 def needs_of_installed(release: Release, environment_markers: Mapping[str, str]) -> list[Need]:

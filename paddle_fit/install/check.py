@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from paddle_fit.processes import Outcome, run, script
@@ -13,6 +16,8 @@ from paddle_fit.text import last_lines
 from paddle_fit.versions import Dotted, dotted
 
 CHECK_SECONDS = 180
+DRIVER_LIBRARY = "libcuda.so.1"
+_ABSENCE = r"cannot open shared object|version `[\w.]+' not found|No module named"
 _DESCRIPTIONS = {
     "import": "import paddle",
     "cpu": "Computing on the CPU",
@@ -38,10 +43,12 @@ class Check:
     imported: list[str] = field(default_factory=list)
     cudnn: Dotted | None = None
     gpu_count: int = 0
+    needs_driver: bool = False
+    """Paddle cannot be imported here for want of the driver alone, so nothing was checked."""
 
     @property
     def passed(self) -> bool:
-        return not self.failures
+        return not self.failures and not self.needs_driver
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -119,19 +126,48 @@ def _death(outcome: Outcome) -> str:
     return f"crashed the process ({how})"
 
 
-def check_installation(python: str, gpu_build: bool, modules: Sequence[str] = ()) -> Check:
+def _run_stages(
+    check: Check, python: str, stages: Sequence[str], env: Mapping[str, str] | None = None
+) -> str | None:
+    with tempfile.TemporaryDirectory(prefix="paddle-fit-") as home:
+        command = script(python, "check_paddle.py", home, *stages)
+        return _absorb(check, run(command, CHECK_SECONDS, env, tethered=True), stages[0])
+
+
+def _with_stand_in_driver(python: str) -> Check:
+    """The loader names only the first library that it misses. An empty driver shows the next."""
+    from paddle_fit.scripts.link_libraries import loader_library
+
+    trial = Check()
+    with tempfile.TemporaryDirectory(prefix="paddle-fit-") as folder:
+        Path(folder, DRIVER_LIBRARY).write_bytes(loader_library([]))
+        search = ":".join(filter(None, (os.environ.get("LD_LIBRARY_PATH"), folder)))
+        _run_stages(trial, python, ["import"], {"LD_LIBRARY_PATH": search})
+    failures = [f for f in trial.failures if re.search(_ABSENCE, f.output) and not _lacks_driver(f)]
+    return Check(failures, needs_driver=not failures)
+
+
+def _lacks_driver(failure: Failure) -> bool:
+    return failure.stage == "import" and f"{DRIVER_LIBRARY}: " in failure.output
+
+
+def check_installation(
+    python: str, gpu_build: bool, modules: Sequence[str] = (), driver_optional: bool = False
+) -> Check:
+    """``driver_optional`` is for installing on behalf of another machine, as in an image."""
     check = Check()
     stages = ["cpu", *(["gpu", "cudnn"] if gpu_build else []), "zlib"]
     while stages:
-        outcome = run(script(python, "check_paddle.py", "import", *stages), CHECK_SECONDS)
-        died_in = _absorb(check, outcome, "import")
+        died_in = _run_stages(check, python, ["import", *stages])
+        if driver_optional and any(map(_lacks_driver, check.failures)):
+            return _with_stand_in_driver(python)
         if any(failure.stage == "import" for failure in check.failures):
             return check
         stages = stages[stages.index(died_in) + 1 :] if died_in else []
     for module in modules:
         # Each in a fresh process, as a user would: the order of imports can decide.
-        stage, before = f"module:{module}", len(check.failures)
-        _absorb(check, run(script(python, "check_paddle.py", stage), CHECK_SECONDS), stage)
+        before = len(check.failures)
+        _run_stages(check, python, [f"module:{module}"])
         if len(check.failures) == before:
             check.imported.append(module)
     return check

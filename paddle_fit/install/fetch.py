@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
+from typing import Union
 
-from paddle_fit.errors import NetworkError, OperationFailed
-from paddle_fit.events import Reporter
-from paddle_fit.index.pip import run_pip
-from paddle_fit.index.release import Release
-from paddle_fit.net.download import Downloaded, download, is_cached
+from paddle_fit.errors import NetworkError, OperationFailed, Unreachable
+from paddle_fit.events import Advance, Reporter, no_progress
+from paddle_fit.net.download import Download, Downloaded, download
 from paddle_fit.net.http import Http
 from paddle_fit.net.link import Link
-from paddle_fit.net.ranges import identify
+from paddle_fit.net.ranges import LocalBlob, identify
 from paddle_fit.net.threads import in_parallel
 from paddle_fit.net.urls import is_remote, local_path
 from paddle_fit.text import byte_size
+from paddle_fit.wheel.unpacked import Draft, Unpacked, find_unpacked, is_unpacked
 
 PARALLEL_FILES = 4
 _UNPACKED_PER_BYTE = 2.6
 """Paddle 2.6 unpacks to 4 times its size, NVIDIA's wheels to under 2."""
+_COPIED_PER_BYTE = 0.1
+"""What an environment does not share with the cache."""
+
+Fetched = Union[Downloaded, Unpacked]
+Fetcher = Callable[[Http, Link, Advance], Fetched]
 
 
 def is_file(link: Link) -> bool:
@@ -30,106 +36,118 @@ def is_file(link: Link) -> bool:
     return is_remote(link.url) or (link.url.startswith("file:") and local_path(link.url).is_file())
 
 
-def sizes(http: Http, links: Sequence[Link]) -> dict[Link, int]:
-    """0 where neither the index nor the server says."""
-    asking = http.with_impatience()
+def unpacked(http: Http, link: Link, advance: Advance = no_progress) -> Fetched:
+    """A wheel unpacked as it arrives, and kept in that form alone. An sdist as it is."""
+    if not link.filename.endswith(".whl"):
+        return download(http, link, advance)
+    place = Download(http, link)
+    with place.locked():
+        known = is_unpacked(http.cache, place.last_hash) or not is_remote(link.url)
+        if known and (wheel := find_unpacked(http.cache, place.present_hash())):
+            return wheel
+        with Draft(http.cache, link.filename) as draft:
+            file = place.fetch(advance, draft.unpack)
+            if not file.followed:
+                draft.unpack(LocalBlob(file.path))
+            wheel = draft.keep(file.sha256)
+        place.discard()
+        return wheel
 
-    def size(link: Link) -> int:
-        if link.size or not is_file(link):
-            return link.size or 0
+
+def in_any_form(http: Http, link: Link, advance: Advance = no_progress) -> Fetched:
+    """Unpacked if the cache has it so, else the file."""
+    if is_remote(link.url) and is_unpacked(http.cache, Download(http, link).last_hash):
+        return unpacked(http, link, advance)
+    return download(http, link, advance)
+
+
+def as_published(http: Http, link: Link, advance: Advance = no_progress) -> Fetched:
+    try:
+        return download(http, link, advance)
+    except Unreachable as error:
+        if is_unpacked(http.cache, Download(http, link).last_hash):
+            error.hint += " The cache has this wheel only unpacked, which serves only to install."
+        raise
+
+
+class Downloads:
+    """Some links, and how much of them is yet to be fetched in a given form."""
+
+    def __init__(self, http: Http, links: Sequence[Link], fetcher: Fetcher) -> None:
+        self._http, self._fetcher = http, fetcher
+        files = list(filter(is_file, links))
+        self._sizes = dict(zip(files, in_parallel(self._size, files)))
+
+    def _is_unpacked(self, link: Link) -> bool:
+        return is_unpacked(self._http.cache, Download(self._http, link).last_hash)
+
+    def _is_at_hand(self, link: Link) -> bool:
+        return Download(self._http, link).is_at_hand or (
+            self._fetcher is not as_published and self._is_unpacked(link)
+        )
+
+    def _size(self, link: Link) -> int:
+        """0 where neither the index nor the server says."""
+        if link.size or not is_remote(link.url):
+            return link.size or local_path(link.url).stat().st_size
         with suppress(NetworkError):
-            return (
-                identify(asking, link.url).size
-                if is_remote(link.url)
-                else local_path(link.url).stat().st_size
-            )
+            if not self._is_at_hand(link):
+                return identify(self._http.with_impatience(), link.url).size
         return 0
 
-    return dict(zip(links, in_parallel(size, links)))
+    @property
+    def bytes_missing(self) -> int:
+        return sum(size for link, size in self._sizes.items() if not self._is_at_hand(link))
 
+    def require_space(self, destination: Path) -> None:
+        cache, total = self._http.cache.writable_root, sum(self._sizes.values())
+        place = next(p for p in (destination, *destination.absolute().parents) if p.exists())
+        one_disk = place.stat().st_dev == cache.stat().st_dev
+        for_cache, for_place = float(self.bytes_missing), total * _UNPACKED_PER_BYTE
+        if self._fetcher is unpacked:
+            packed = sum(size for link, size in self._sizes.items() if not self._is_unpacked(link))
+            for_cache += packed * _UNPACKED_PER_BYTE
+            for_place = total * _COPIED_PER_BYTE if one_disk else for_place
+        elif self._fetcher is as_published:
+            for_place = 0 if one_disk else total
+        demands = (
+            {place: for_cache + for_place} if one_disk else {cache: for_cache, place: for_place}
+        )
+        for folder, amount in demands.items():
+            if (free := shutil.disk_usage(folder).free) < amount:
+                raise OperationFailed(
+                    f"About {byte_size(int(amount))} are needed on the disk of {folder}, which has "
+                    f"{byte_size(free)} free.",
+                    "Free some space (`paddle-fit cache clear`), or set PADDLE_FIT_CACHE_DIR to "
+                    "another disk.",
+                )
 
-def still_to_download(http: Http, known: Mapping[Link, int]) -> int:
-    return sum(size for link, size in known.items() if not is_cached(http, link))
-
-
-def require_space(http: Http, known: Mapping[Link, int], destination: Path, unpacked: bool) -> None:
-    kept = int(sum(known.values()) * (_UNPACKED_PER_BYTE if unpacked else 1))
-    demands: dict[int, tuple[Path, int]] = {}
-    for folder, amount in (
-        (http.cache.writable_root, still_to_download(http, known)),
-        (destination, kept),
-    ):
-        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        disk = existing.stat().st_dev
-        demands[disk] = (existing, amount + demands.get(disk, (existing, 0))[1])
-    for folder, amount in demands.values():
-        if (free := shutil.disk_usage(folder).free) < amount:
-            raise OperationFailed(
-                f"About {byte_size(amount)} are needed on the disk of {folder}, which has "
-                f"{byte_size(free)} free.",
-                "Free some space (`paddle-fit cache clear`), or set PADDLE_FIT_CACHE_DIR to "
-                "another disk.",
+    def fetch(self, label: str, reporter: Reporter) -> Mapping[Link, Fetched]:
+        largest_first = sorted(self._sizes, key=lambda link: -self._sizes[link])
+        missing = [size for link, size in self._sizes.items() if not self._is_at_hand(link)]
+        total = sum(missing) if all(missing) else None
+        with reporter.progress(label, total) if missing else nullcontext(no_progress) as advance:
+            files = in_parallel(
+                lambda link: self._fetcher(self._http, link, advance), largest_first, PARALLEL_FILES
             )
+        return dict(zip(largest_first, files))
 
 
-def download_all(
-    http: Http, links: Sequence[Link], label: str, reporter: Reporter
-) -> dict[Link, Downloaded]:
-    largest_first = sorted(filter(is_file, links), key=lambda link: -(link.size or 0))
-    pending = [link for link in largest_first if not is_cached(http, link)]
-    if not pending:
-        return dict(
-            zip(largest_first, in_parallel(lambda link: download(http, link), largest_first))
-        )
-    known = sizes(http, pending).values()
-    total = sum(known) if all(known) else None
-    with reporter.progress(label, total) as advance:
-        files = in_parallel(
-            lambda link: download(http, link, advance), largest_first, PARALLEL_FILES
-        )
-    return dict(zip(largest_first, files))
-
-
-def place(source: Path, folder: Path) -> Path:
-    """A hard link if the disk allows, else a copy; either appears whole or not at all."""
-    target, scratch = folder / source.name, folder / f".{source.name}.tmp"
-    if target.exists() and target.samefile(source):
-        return target
+def put_in_folder(wheel: Fetched, folder: Path) -> Path:
+    """As a wheel file, which appears whole or not at all. An unpacked one is packed again."""
+    target = folder / (wheel.name if isinstance(wheel, Unpacked) else wheel.path.name)
+    scratch = folder / f".{target.name}.paddle-fit"
     scratch.unlink(missing_ok=True)
-    try:
-        os.link(source, scratch)
-    except OSError:
-        shutil.copyfile(source, scratch)
+    if isinstance(wheel, Unpacked):
+        with zipfile.ZipFile(scratch, "w", strict_timestamps=False) as archive:
+            for member in wheel.members:
+                archive.write(wheel.path_of(member), member)
+    elif target.exists() and target.samefile(wheel.path):
+        return target
+    else:
+        try:
+            os.link(wheel.path, scratch)
+        except OSError:
+            shutil.copyfile(wheel.path, scratch)
     os.replace(scratch, target)
     return target
-
-
-def gather_wheels(
-    http: Http,
-    releases: Sequence[Release],
-    files: Mapping[Link, Downloaded],
-    folder: Path,
-    pip: Sequence[str],
-    reporter: Reporter,
-) -> dict[str, Path]:
-    """Put a wheel for each release into the folder, building those that come as source."""
-    import tempfile
-
-    def wheel_for(release: Release) -> Path:
-        link = release.links[0]
-        if release.is_wheel:
-            return place(files[link].path, folder)
-        reporter.notice(f"Building a wheel for {release.name} {release.version}")
-        source = str(files[link].path) if link in files and "#" not in link.url else link.url
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            run_pip(
-                pip,
-                ["wheel", "--no-deps", "--wheel-dir", scratch, "--", source],
-                http,
-                f"build {release.name}",
-            )
-            return place(next(Path(scratch).glob("*.whl")), folder)
-
-    return dict(
-        zip((release.name for release in releases), in_parallel(wheel_for, releases, workers=2))
-    )

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import csv
 import json
+import os
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib.metadata import PathDistribution
 from pathlib import Path
@@ -24,7 +28,7 @@ from paddle_fit.wheel.metadata import parse_metadata, read_version_file
 from paddle_fit.wheel.opening import measure_with_progress
 
 INSTALLED_SOURCE = "installed"
-_RECEIPT = "paddle-fit.json"
+RECEIPT = "paddle-fit.json"
 
 
 class Distribution(NamedTuple):
@@ -32,15 +36,50 @@ class Distribution(NamedTuple):
     info: Path
     """Its ``.dist-info`` or ``.egg-info``."""
 
-    def files(self) -> list[Path] | None:
-        listed = PathDistribution(self.info).files
-        return None if listed is None else [Path(str(file.locate())) for file in listed]
+    @property
+    def is_local(self) -> bool:
+        """Installed from a folder, a repository or a URL, and so not the index's (PEP 610)."""
+        return (self.info / "direct_url.json").exists()
+
+    @property
+    def has_lost_libraries(self) -> bool:
+        """NVIDIA's packages for different CUDA versions remove each other's files."""
+        libraries = (f for f in files_of(self.info) or () if re.search(r"\.(so[.\d]*|dll)$", f))
+        links = os.path.join("paddle", "libs")
+        return not all(
+            os.path.isfile(f) and os.path.getsize(f) for f in libraries if links not in f
+        )
 
     def __str__(self) -> str:
         return f"{self.release.name} {self.release.version}"
 
 
-def _distribution(info: Path) -> Distribution | None:
+def slot_of(name: str) -> str:
+    """Paddle's two packages write one folder, so each takes the other's place."""
+    return GPU_PROJECT if name == CPU_PROJECT else name
+
+
+def files_of(info: Path, as_if_at: Path | None = None) -> list[str] | None:
+    """What an installer put there. SOURCES.txt, which lists a checkout, says no such thing."""
+    place = as_if_at or info
+    for name, base in (("RECORD", place.parent), ("installed-files.txt", place)):
+        with suppress(OSError, csv.Error):
+            lines = (info / name).read_bytes().decode(errors="surrogateescape").splitlines()
+            paths = (row[0] for row in csv.reader(lines) if row) if name == "RECORD" else lines
+            return [os.path.normpath(os.path.join(base, path)) for path in paths if path]
+    return None
+
+
+def add_to_info(info: Path, name: str, content: str) -> None:
+    """Write a file into a ``.dist-info``, and list it so that it leaves with the package."""
+    row = f"{info.name}/{name},,"
+    rows = (info / "RECORD").read_text(encoding="utf-8").splitlines()
+    if not any(each.startswith(row[:-1]) for each in rows):
+        write_atomically(info / "RECORD", "\n".join([*rows, row, ""]))
+    write_atomically(info / name, content)
+
+
+def read_distribution(info: Path) -> Distribution | None:
     with suppress(OSError, InvalidVersion):
         if info.suffix == ".dist-info":
             metadata = parse_metadata((info / "METADATA").read_bytes())
@@ -53,14 +92,24 @@ def _distribution(info: Path) -> Distribution | None:
     return None
 
 
+def distributions_in(folders: Iterable[Path]) -> list[Distribution]:
+    infos = (
+        info
+        for folder in folders
+        for info in sorted((*folder.glob("*.dist-info"), *folder.glob("*.egg-info")))
+        if not info.name.startswith(("~", "."))
+    )
+    return list(filter(None, map(read_distribution, infos)))
+
+
 def distributions(environment: Environment) -> dict[str, Distribution]:
     """By name. Of two with one name, the one that Python would import."""
-    found: dict[str, Distribution] = {}
-    for folder in map(Path, environment.sys_path):
-        for info in sorted((*folder.glob("*.dist-info"), *folder.glob("*.egg-info"))):
-            if not info.name.startswith("~") and (each := _distribution(info)):
-                found.setdefault(each.release.name, each)
-    return found
+    found = distributions_in(map(Path, environment.sys_path))
+    return {each.release.name: each for each in reversed(found)}
+
+
+def receipt_for(build: Build, file: WheelFile) -> str:
+    return json.dumps({"build": build_to_json(build._replace(files=(file,)))})
 
 
 class InstalledPaddle:
@@ -91,20 +140,12 @@ class InstalledPaddle:
         """What paddle-fit noted when it installed or checked this Paddle."""
         with suppress(OSError, ValueError, TypeError):
             if self.distribution:
-                return dict(json.loads((self.distribution.info / _RECEIPT).read_bytes()))
+                return dict(json.loads((self.distribution.info / RECEIPT).read_bytes()))
         return {}
 
     def note(self, **facts: object) -> None:
         assert self.distribution
-        info = self.distribution.info
-        row = f"{info.name}/{_RECEIPT},,"
-        rows = (info / "RECORD").read_text(encoding="utf-8").splitlines()
-        if row not in rows:
-            write_atomically(info / "RECORD", "\n".join([*rows, row, ""]))
-        write_atomically(info / _RECEIPT, json.dumps({**self.receipt(), **facts}))
-
-    def note_build(self, build: Build, file: WheelFile) -> None:
-        self.note(build=build_to_json(build._replace(files=(file,))))
+        add_to_info(self.distribution.info, RECEIPT, json.dumps({**self.receipt(), **facts}))
 
     def build(self, environment: Environment, reporter: Reporter) -> Build:
         """From the receipt, which spares scanning gigabytes; else measured."""

@@ -1,140 +1,241 @@
-"""Changing an environment so that a failure, an interrupt or a kill can be undone.
+"""Exchanging packages so that the environment ends whole, old or new, whatever happens.
 
-pip rolls back one package at a time, and only if it survives. Here every file that will be
-removed or overwritten is first renamed into a folder of the environment, beside a journal.
+The new packages are laid out in a folder of the environment. The change is then only renames:
+hide the old ``.dist-info`` folders, move the old files out, move the new files in, and show the
+new ``.dist-info`` folders. A journal says which side to complete after a kill.
+
+So a package that pip can see is always whole, and recovery touches only those that it could not
+see. Whatever pip or anyone else has done in between stays.
 """
 
 from __future__ import annotations
 
-import configparser
+import errno
 import json
 import os
 import shutil
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cache
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from paddle_fit.errors import BadWheel, OperationFailed
-from paddle_fit.files import write_atomically
-from paddle_fit.install.installed import Distribution
-from paddle_fit.machine.interpreter import Environment
+from paddle_fit.files import remove_tree, write_atomically
+from paddle_fit.install.installed import distributions_in, files_of, slot_of
+from paddle_fit.install.layout import Layout
 
-_UNDO = ".paddle-fit-undo"
-
-
-def _script_names(entry_points: bytes) -> Iterator[str]:
-    parser = configparser.RawConfigParser(delimiters=("=",), strict=False)
-    parser.optionxform = str  # type: ignore[assignment,method-assign]
-    with suppress(configparser.Error):
-        parser.read_string(entry_points.decode(errors="replace"))
-    for section in filter(parser.has_section, ("console_scripts", "gui_scripts")):
-        for name in parser.options(section):
-            yield from (name, f"{name}.exe")
+FORMAT = 1
+WORK_FOLDER = ".paddle-fit-change"
+OLD, NEW = "old", "new"
 
 
-def destinations(wheel: Path, environment: Environment) -> Iterator[Path]:
-    """Every file that installing the wheel writes, but for bytecode."""
-    paths = environment.paths
-    roots = dict.fromkeys(Path(paths[key]) for key in ("purelib", "platlib"))
-    with zipfile.ZipFile(wheel) as archive:
-        for name in (name for name in archive.namelist() if not name.endswith("/")):
-            top, *rest = parts = name.replace("\\", "/").split("/")
-            if ".." in parts or not top or ":" in top:
-                raise BadWheel(wheel.name, f"{name} would be written outside the environment")
-            if top.endswith(".data") and len(rest) > 1 and rest[0] in paths:
-                yield Path(paths[rest[0]], *rest[1:])
-            else:
-                yield from (root / name for root in roots)
-            if top.endswith(".dist-info") and rest == ["METADATA"]:
-                added = ("INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json")
-                yield from (root / top / each for root in roots for each in added)
-            if top.endswith(".dist-info") and rest == ["entry_points.txt"]:
-                yield from (
-                    Path(paths["scripts"], Path(script).name)
-                    for script in _script_names(archive.read(name))
+class Package(NamedTuple):
+    name: str
+    info: str | None
+    """Its ``.dist-info``; None for loose files that the new packages overwrite."""
+    files: Sequence[str]
+
+
+class Journal(NamedTuple):
+    keep: str
+    """The side to complete."""
+    old: Sequence[Package]
+    new: Sequence[Package]
+    link_arguments: Sequence[str] = ()
+
+    def side(self, name: str) -> Sequence[Package]:
+        return self.old if name == OLD else self.new
+
+
+class Recovery(NamedTuple):
+    finished: bool
+    """Whether the change was carried through, and not taken back."""
+    lost: Sequence[str] = ()
+    """Packages that could not be made whole, and are gone."""
+    link_arguments: Sequence[str] = ()
+
+
+def move(source: Path, target: Path) -> None:
+    """The target appears whole or not at all."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.rename(source, target)
+    except OSError as error:
+        # Another disk; or, in a container, a folder from one of the image's layers.
+        if error.errno != errno.EXDEV:
+            raise
+        copy = target.with_name(f".{target.name}.paddle-fit")
+        remove_tree(copy)
+        if _is_folder(source):
+            shutil.copytree(source, copy, symlinks=True)
+        else:
+            shutil.copy2(source, copy, follow_symlinks=False)
+        os.rename(copy, target)
+        for name in ("METADATA", "PKG-INFO") if _is_folder(source) else ():
+            (source / name).unlink(missing_ok=True)  # First, so that pip sees it go at once.
+        shutil.rmtree(source) if _is_folder(source) else source.unlink()
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _merge(source: Path, target: Path, overwrites_nothing: bool) -> None:
+    """Move a tree in by its largest parts that the target lacks."""
+    for entry in list(source.iterdir()) if source.exists() else ():
+        place = target / entry.name
+        if not os.path.lexists(place):
+            move(entry, place)
+        elif _is_folder(entry) and place.is_dir():
+            _merge(entry, place, overwrites_nothing)
+        elif not overwrites_nothing:
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(place))
+
+
+def remove_empty_folders(root: Path, names: Iterable[str], layout: Layout) -> None:
+    """Those that held these files. An empty folder would still import, as a namespace package."""
+    folders = {os.path.dirname(name) for name in names}
+    folders |= {str(parent) for folder in folders for parent in Path(folder).parents}
+    for folder in sorted(folders, key=len, reverse=True):
+        if not layout.is_scheme_folder(os.path.normpath(folder)):
+            for each in (root / folder / "__pycache__", root / folder):
+                with suppress(OSError):
+                    each.rmdir()
+
+
+def with_bytecode(root: Path, names: Iterable[str]) -> set[str]:
+    found = set(names)
+    for folder in {os.path.dirname(name) for name in found if name.endswith(".py")}:
+        for place in (folder, os.path.join(folder, "__pycache__")):
+            with suppress(OSError):
+                found.update(
+                    os.path.join(place, name)
+                    for name in os.listdir(root / place)
+                    if name.endswith(".pyc")
+                    and os.path.join(folder, f"{name.partition('.')[0]}.py") in found
                 )
-
-
-def _with_bytecode(files: Iterable[Path]) -> set[Path]:
-    # By real folder, so that a file reached through a link (lib64) is listed once.
-    real_folder = cache(os.path.realpath)
-    found = {Path(real_folder(file.parent), file.name) for file in files}
-    sources = {file for file in found if file.suffix == ".py"}
-    for folder in {source.parent for source in sources}:
-        for cached in (*folder.glob("__pycache__/*.pyc"), *folder.glob("*.pyc")):
-            if folder / f"{cached.name.partition('.')[0]}.py" in sources:
-                found.add(cached)
     return found
 
 
-def _remove_empty_folders(files: Iterable[Path], environment: Environment) -> None:
-    """An empty folder would still import, as a namespace package."""
-    kept = {
-        Path(os.path.realpath(path)) for path in (*environment.paths.values(), environment.prefix)
-    }
-    folders = {parent for file in files for parent in (file.parent / "__pycache__", *file.parents)}
-    for folder in sorted(folders, key=lambda each: -len(each.parts)):
-        with suppress(OSError):
-            if Path(os.path.realpath(folder)) not in kept:
-                folder.rmdir()
+def remove_files(root: Path, names: Iterable[str], layout: Layout) -> None:
+    names = with_bytecode(root, names)
+    for name in names:
+        if not _is_folder(root / name) and (root != layout.root or layout.name_of(root / name)):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                (root / name).unlink()
+    remove_empty_folders(root, names, layout)
 
 
-def owned_files(distribution: Distribution) -> list[Path]:
-    files = distribution.files()
-    if files is None:
-        raise OperationFailed(
-            f"{distribution} has no list of its files, so it cannot be replaced safely.",
-            "Remove it with the tool that installed it, or use a virtual environment.",
+class Transaction:
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._root = layout, layout.root
+        self.folder = layout.sites[0] / WORK_FOLDER
+        self._journal = self.folder / "journal"
+
+    @property
+    def is_pending(self) -> bool:
+        return self._journal.exists()
+
+    def files(self, side: str) -> Path:
+        """Where a side's files wait, laid out as in the environment."""
+        return self.folder / side / "files"
+
+    def info(self, side: str, package: Package) -> Path:
+        return self.folder / side / "infos" / str(package.info)
+
+    def _write(self, journal: Journal) -> None:
+        write_atomically(
+            self._journal, json.dumps({"format": FORMAT, **journal._asdict()}), durable=True
         )
-    return [*files, *(file for file in distribution.info.rglob("*") if file.is_file())]
 
+    def _read(self) -> Journal:
+        stored = json.loads(self._journal.read_bytes())
+        sides = [[Package(*row) for row in stored[side]] for side in (OLD, NEW)]
+        names = [name for side in sides for p in side for name in (*p.files, p.info or "")]
+        if stored["format"] != FORMAT or any(
+            os.path.isabs(name) or ".." in name.split(os.sep) for name in names
+        ):
+            raise ValueError("not a journal of this format")
+        return Journal(stored["keep"], sides[0], sides[1], stored["link_arguments"])
 
-def undo(environment: Environment) -> bool:
-    """Put back what an unfinished change moved. Safe to repeat; False if there was none."""
-    folder = environment.site / _UNDO
-    try:
-        journal = json.loads((folder / "journal").read_bytes())
-    except FileNotFoundError:
-        shutil.rmtree(folder, ignore_errors=True)
-        return False
-    moved = [Path(name) for name in journal["moved"]]
-    # A file that is in place and has no saved copy is the original, whatever else is true.
-    written = _with_bytecode(map(Path, journal["written"])) - set(moved)
-    for file in written:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            file.unlink()
-    for number, file in enumerate(moved):
-        if os.path.lexists(saved := folder / str(number)):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.unlink(missing_ok=True)
-            shutil.move(saved, file)
-    _remove_empty_folders(written, environment)
-    shutil.rmtree(folder)
-    return True
+    def _withdraw(self, side: str, packages: Sequence[Package]) -> None:
+        for package in packages:
+            if package.info and not self.info(side, package).exists():
+                move(self._root / package.info, self.info(side, package))
+        names = {name for package in packages for name in package.files}
+        for name in names:
+            held = self.files(side) / name
+            if not os.path.lexists(held) and os.path.lexists(self._root / name):
+                move(self._root / name, held)
+        remove_empty_folders(self._root, names, self._layout)
 
+    def _show(self, side: str, packages: Iterable[Package]) -> None:
+        for package in packages:
+            if package.info and (held := self.info(side, package)).exists():
+                remove_tree(self._root / package.info)  # What a copy that was cut off has left.
+                move(held, self._root / package.info)
 
-@contextmanager
-def replacing(
-    environment: Environment, removals: Sequence[Distribution], wheels: Sequence[Path]
-) -> Iterator[None]:
-    """Clear the way for the wheels. If the body raises, the environment is as it was."""
-    written = [path for wheel in wheels for path in destinations(wheel, environment)]
-    old = [file for distribution in removals for file in owned_files(distribution)]
-    moved = sorted(f for f in _with_bytecode([*old, *written]) if f.is_symlink() or f.is_file())
-    folder = environment.site / _UNDO
-    write_atomically(
-        folder / "journal",
-        json.dumps({"moved": list(map(str, moved)), "written": list(map(str, written))}),
-    )
-    try:
-        for number, file in enumerate(moved):
-            shutil.move(file, folder / str(number))
-        _remove_empty_folders(moved, environment)
-        yield
-    except BaseException:
-        undo(environment)
-        raise
-    (folder / "journal").unlink()
-    shutil.rmtree(folder, ignore_errors=True)
+    def commit(self, journal: Journal) -> None:
+        """If this raises, the environment is as it was. Call ``close`` when all is done."""
+        self._write(journal._replace(keep=OLD))
+        try:
+            self._withdraw(OLD, journal.old)
+            self._write(journal._replace(keep=NEW))
+            try:
+                _merge(self.files(NEW), self._root, overwrites_nothing=False)
+                self._show(NEW, journal.new)
+            except BaseException:
+                self._withdraw(NEW, journal.new)
+                self._write(journal._replace(keep=OLD))
+                raise
+        except BaseException:
+            self.recover()
+            self.close()
+            raise
+
+    def recover(self) -> Recovery:
+        """Complete the side that the journal names. Raises ``ValueError`` if it is unreadable."""
+        try:
+            journal = self._read()
+        except (KeyError, TypeError, AttributeError) as fault:
+            raise ValueError(fault) from None
+        side, packages = journal.keep, journal.side(journal.keep)
+        hidden = [p for p in packages if not p.info or self.info(side, p).exists()]
+        visible = distributions_in(self._layout.sites)
+        ours = {p.info for p in packages} - {p.info for p in hidden}
+        later = {
+            slot_of(d.release.name) for d in visible if self._layout.name_of(d.info) not in ours
+        }
+        superseded = [p for p in hidden if p.info and slot_of(p.name) in later]
+        lost = self._incomplete(side, [p for p in hidden if p not in superseded], packages)
+        kept = [p for p in hidden if p not in superseded and p not in lost]
+        dropped = {name for p in (*superseded, *lost) for name in p.files}
+        dropped -= {name for p in kept for name in p.files}
+        remove_files(self.files(side), dropped, self._layout)
+        claimed = {self._layout.name_of(file) for d in visible for file in files_of(d.info) or ()}
+        remove_files(self._root, dropped - claimed, self._layout)
+        _merge(self.files(side), self._root, overwrites_nothing=True)
+        self._show(side, kept)
+        return Recovery(
+            side == NEW, [p.name for p in lost], journal.link_arguments if side == NEW else ()
+        )
+
+    def _incomplete(
+        self, side: str, packages: Iterable[Package], all_packages: Collection[Package]
+    ) -> list[Package]:
+        """Uninstalling one package takes along the files that it shares, so those do not count."""
+        owners = Counter(name for package in all_packages for name in package.files)
+        return [
+            package
+            for package in packages
+            if package.info
+            and not all(
+                os.path.lexists(self.files(side) / name) or os.path.lexists(self._root / name)
+                for name in package.files
+                if owners[name] == 1 and not name.endswith(".pyc")
+            )
+        ]
+
+    def close(self) -> None:
+        self._journal.unlink(missing_ok=True)
+        remove_tree(self.folder)

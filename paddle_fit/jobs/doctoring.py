@@ -6,23 +6,29 @@ from collections.abc import Sequence
 from typing import IO, NamedTuple
 
 from paddle_fit.doctor.diagnosis import LINK, REINSTALL, Diagnosis, diagnose_log, target_of
-from paddle_fit.doctor.examination import Patient, check_findings, system_as_paddle_sees_it
+from paddle_fit.doctor.examination import (
+    LIBRARY_CAUSES,
+    Patient,
+    blames_a_library,
+    check_findings,
+    system_as_paddle_sees_it,
+)
 from paddle_fit.doctor.findings import Finding
 from paddle_fit.emit import shell
 from paddle_fit.emit.command import flags, pip_command
 from paddle_fit.errors import NothingFits
 from paddle_fit.index.inputs import Inputs
+from paddle_fit.install.access import was_cut_off
 from paddle_fit.install.check import Check, check_installation
 from paddle_fit.install.installed import Distribution, InstalledPaddle, distributions
 from paddle_fit.jobs.environment_plan import local_targets
 from paddle_fit.jobs.planning import Planner, selection_for
 from paddle_fit.jobs.session import Session
 from paddle_fit.machine.describe import overridden, python_named
-from paddle_fit.machine.target import Target
+from paddle_fit.machine.target import System, Target
 from paddle_fit.matrix.build import PROJECTS, Build
-from paddle_fit.options import Options
 from paddle_fit.resolver import undeclared
-from paddle_fit.resolver.cuda_supply import remaining_step
+from paddle_fit.resolver.cuda_supply import Supply, remaining_step, supply_for
 from paddle_fit.resolver.provider import Request
 from paddle_fit.resolver.stand_ins import StandIns
 from paddle_fit.text import listing
@@ -34,18 +40,41 @@ class Examination(NamedTuple):
     held: Sequence[Distribution]
     build: Build | None = None
     check: Check | None = None
+    blames_a_library: bool = False
 
 
-def with_commands(session: Session, findings: Sequence[Finding]) -> list[Finding]:
-    options = session.options
-    words = {
-        REINSTALL: ["paddle-fit", "install", *flags(options)],
-        LINK: ["paddle-fit", "link", *flags(Options(python=options.python, gpu=options.gpu))],
-    }
-    style = shell.shell_for(session.environment.platform)
-    return [
-        f._replace(fix=shell.join(words[f.fix], style)) if f.fix in words else f for f in findings
-    ]
+def _library_fix(session: Session, build: Build, finding: Finding) -> str | list[str]:
+    """`link`, unless it is known that it would leave the finding as it is."""
+    options, paddle = session.options, InstalledPaddle(distributions(session.environment))
+    words = flags(options._replace(paddle=None, cuda=None, min_evidence=None, system_cuda=False))
+    if finding.cause in (*LIBRARY_CAUSES, "nccl"):
+        supply = supply_for(build, System(), system_cuda=False)
+        if supply in (Supply.CONDA, None):
+            return remaining_step(build, supply or Supply.USER) or ""
+        if finding.cause != "nccl" and paddle.receipt().get("failed_with_wheels"):
+            return (
+                "NVIDIA's wheels are linked already, and did not cure this. Try another release "
+                "(`paddle-fit install --paddle VERSION`); `paddle-fit doctor --report` gathers the "
+                "facts for a bug report."
+            )
+    if paddle.distribution and not session.environment.holds(paddle.distribution.info):
+        return ["paddle-fit", "doctor", "--fix", *words]
+    return ["paddle-fit", "link", *words]
+
+
+def with_commands(
+    session: Session, findings: Sequence[Finding], build: Build | None = None
+) -> list[Finding]:
+    def fix_for(finding: Finding) -> str:
+        fix: str | list[str] = finding.fix
+        if fix == REINSTALL:
+            fix = ["paddle-fit", "install", *flags(session.options)]
+        elif fix == LINK and build:
+            fix = _library_fix(session, build, finding)
+        style = shell.shell_for(session.environment.platform)
+        return fix if isinstance(fix, str) else shell.join(fix, style)
+
+    return [finding._replace(fix=fix_for(finding)) for finding in findings]
 
 
 def no_gpu_finding(target: Target) -> Finding:
@@ -61,6 +90,10 @@ def examine(session: Session) -> Examination:
     environment, targets = session.environment, local_targets(session)
     held = distributions(environment)
     paddle = InstalledPaddle(held)
+    if was_cut_off(environment):
+        message = f"An install in {environment.prefix} was cut off, or is running now."
+        finding = Finding("interrupted-install", message, REINSTALL, "its journal")
+        return Examination(with_commands(session, [finding]), targets, list(held.values()))
     if not paddle.distribution or paddle.damage:
         cause = "cpu-build-installed" if paddle.damage else "not-installed"
         message = f"In {environment.prefix}, {paddle.damage or 'Paddle is not installed'}."
@@ -87,7 +120,14 @@ def examine(session: Session) -> Examination:
     blind = not targets[0].gpus or ("cpu" in check.devices and not check.gpu_count)
     if build.is_gpu and blind and not session.options.names_the_gpus:
         findings.append(no_gpu_finding(targets[0]))
-    return Examination(with_commands(session, findings), targets, list(held.values()), build, check)
+    return Examination(
+        with_commands(session, findings, build),
+        targets,
+        list(held.values()),
+        build,
+        check,
+        blames_a_library(findings),
+    )
 
 
 def _log_target(session: Session, diagnosis: Diagnosis) -> Target:
@@ -128,8 +168,8 @@ def diagnose(session: Session, log: IO[bytes]) -> Diagnosis:
         target = _log_target(session, diagnosis)
         advice[REINSTALL] = _reinstall_advice(session, target)
         advice[LINK] = (
-            "Run `paddle-fit link` on that machine: it supplies the libraries that the installed "
-            "build needs."
+            "Run `paddle-fit link --force` on that machine: it supplies the libraries that the "
+            "installed build needs."
         )
         if target.gpus:
             advice[LINK] += f" Or replace the build:\n{advice[REINSTALL]}"

@@ -10,7 +10,7 @@ from paddle_fit.install.changes import broken_bystanders
 from paddle_fit.install.installed import INSTALLED_SOURCE, Distribution, InstalledPaddle
 from paddle_fit.jobs.planning import Planner, request_for, require_gpus, selection_for
 from paddle_fit.jobs.session import Session
-from paddle_fit.machine.system import detect_system
+from paddle_fit.machine.system import detect_system, with_libraries_tried
 from paddle_fit.machine.target import Target
 from paddle_fit.matrix.build import PROJECTS, Build
 from paddle_fit.resolver.graph import Need
@@ -55,15 +55,29 @@ class EnvironmentPlanner:
         held: Mapping[str, Distribution],
         upgrade: bool = False,
         keep_paddle: bool = False,
+        trust_system: bool = True,
     ) -> None:
         """``keep_paddle`` takes the installed build as it is, fit or not."""
         self._session, self._held, self._keep_paddle = session, held, keep_paddle
         self._targets = local_targets(session)
+        system = self._targets[0].system
+        if not trust_system:
+            system = system._replace(cuda_libraries={})
+        elif "cudnn" in system.cuda_libraries:
+            system = with_libraries_tried(system)
+        self._targets = tuple(
+            t._replace(system=t.system._replace(cuda_libraries=system.cuda_libraries))
+            for t in self._targets
+        )
         self._selection = selection_for(session, inputs)
         self._catalog = session.catalog(self._targets, inputs, fresh=upgrade)
         request = request_for(session, inputs, self._targets[0])
         freed = {*PROJECTS, *(need.name for need in request.needs if upgrade)}
+        freed |= {n for n in held if n.startswith("nvidia-") and held[n].has_lost_libraries}
         paddle = InstalledPaddle(dict(held))
+        self._is_own = not paddle.distribution or session.environment.holds(
+            paddle.distribution.info
+        )
         self._request = request._replace(
             installed={name: each.release for name, each in held.items() if name not in freed},
             preferred_build=str(paddle.gpu.release.version) if paddle.gpu and not upgrade else None,
@@ -78,24 +92,34 @@ class EnvironmentPlanner:
         """Packages that the plan would break join it, until none is left."""
         request = self._request
         plan = self._plan(request)
-        while broken := [
-            pair
-            for pair in broken_bystanders(plan, self._held)
-            if pair[0].release.name not in {n.name for n in request.needs}
-        ]:
-            names = dict.fromkeys(distribution.release.name for distribution, _ in broken)
-            request = request._replace(
-                needs=(*request.needs, *(Need(n, n, origin="the environment") for n in names))
-            )
-            try:
-                plan = self._plan(request)
-            except NothingFits:
-                for distribution, need in broken:
+        tried = {need.name for need in request.needs}
+        while broken := {
+            each.release.name: (each, need)
+            for each, need in broken_bystanders(plan, self._held)
+            if each.release.name not in tried
+        }:
+            for name, (distribution, need) in broken.items():
+                tried.add(name)
+                joined = request._replace(needs=(*request.needs, self._bystander(distribution)))
+                try:
+                    plan, request = self._plan(joined), joined
+                except NothingFits:
                     self._session.reporter.warn(
-                        f"{distribution} needs {need.text}, and no version of it suits this plan."
+                        f"{distribution} needs {need.text}, which this plan cannot give it."
                     )
-                break
         return plan
+
+    def _bystander(self, distribution: Distribution) -> Need:
+        """A user's own project must not give way to a stranger's of that name on the index."""
+        name = distribution.release.name
+        is_checkout = (
+            distribution.info.suffix == ".egg-info"
+            and not self._session.environment.holds(distribution.info)
+        )
+        stays = is_checkout or distribution.is_local
+        return Need(
+            name, name, origin="the environment", exactly=distribution.release if stays else None
+        )
 
     def _with_installed_paddle(self, request: Request, selection: Selection) -> Plan | None:
         if self._installed is None:
@@ -108,11 +132,13 @@ class EnvironmentPlanner:
         if self._keep_paddle:
             fits = [fit._replace(reasons=()) for fit in fits]
         try:
-            return choose(fits, self._targets, request, self._catalog)
+            plan = choose(fits, self._targets, request, self._catalog)
         except Refusal:
             if self._keep_paddle:
                 raise
             return None
+        # Linking writes into Paddle's folder, which only the environment's own copy allows.
+        return plan if self._is_own or not plan.link_arguments else None
 
     def _plan(self, request: Request) -> Plan:
         selection = self._selection

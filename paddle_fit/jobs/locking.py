@@ -59,7 +59,7 @@ def plan_project(
     request = request_for(session, inputs, targets[0])._replace(complete=True)
     if earlier and earlier.is_file() and not settings.upgrade:
         locked, freed = (
-            read_lock(earlier, session.http),
+            read_lock(earlier, session.http, targets[0]),
             set(map(canonical, settings.upgrade_packages)),
         )
         request = request._replace(
@@ -97,7 +97,8 @@ def _with_hashes(session: Session, plan: Plan, folders_allowed: bool) -> list[Pa
     }
     if not unhashed:
         return list(plan.packages)
-    from paddle_fit.install.fetch import download_all, is_file
+    from paddle_fit.cache import upkeep
+    from paddle_fit.install.fetch import Downloads, in_any_form, is_file
 
     for link, name in unhashed.items():
         if not is_file(link) and not folders_allowed:
@@ -106,12 +107,9 @@ def _with_hashes(session: Session, plan: Plan, folders_allowed: bool) -> list[Pa
                 "Pass --no-hashes, or use -o pylock.toml.",
             )
     try:
-        files = download_all(
-            session.http,
-            list(unhashed),
-            "Hashing what the index gives no hash for",
-            session.reporter,
-        )
+        with upkeep.using(session.cache):
+            downloads = Downloads(session.http, list(unhashed), in_any_form)
+            files = downloads.fetch("Hashing what the index gives no hash for", session.reporter)
     except NetworkError as error:
         unreachable_advice(error, plan)
         error.hint += " --no-hashes needs no download."
@@ -153,6 +151,7 @@ def lock_for(
         settings.constraints,
         list(options),
         hashed=not settings.no_hashes,
+        editables={each.name for each in inputs.requirements if each.editable},
     )
 
 
@@ -192,7 +191,7 @@ def check_lock(session: Session, settings: LockSettings, path: Path) -> list[str
     """Resolve again inside the lock's pins. Returns what is wrong with it."""
     if not path.exists():
         return [f"There is no {path}."]
-    locked = read_lock(path, session.http)
+    locked = read_lock(path, session.http, session.targets[0])
     locked.require_complete(path)
     given = (settings.arguments, settings.files, settings.constraints)
     recorded = [

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from paddle_fit.cache import Cache
+from paddle_fit.cache.folder import Cache
 from paddle_fit.events import Reporter
 from paddle_fit.index.inputs import Inputs
 from paddle_fit.machine.describe import describe

@@ -2,55 +2,74 @@
 
 from __future__ import annotations
 
+import re
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
+from paddle_fit.cache import upkeep
 from paddle_fit.emit.dockerfile import LINKER_NAME, LOCK_NAME, linker_text
 from paddle_fit.emit.lockfile import Lock, requirements_lock
+from paddle_fit.emit.lockreader import Locked
+from paddle_fit.errors import BadInput
 from paddle_fit.files import write_atomically
 from paddle_fit.index.inputs import Inputs
 from paddle_fit.install import fetch
+from paddle_fit.install.building import Builder
 from paddle_fit.install.changes import Changes
-from paddle_fit.jobs.installing import Approval, Installation, fetch_checked
+from paddle_fit.jobs.installing import Approval, Installation, prepare
 from paddle_fit.jobs.locking import LockSettings, plan_project
 from paddle_fit.jobs.session import Session
-from paddle_fit.net.download import sha256_of
 from paddle_fit.net.link import Link
+from paddle_fit.resolver.plan import Plan
 from paddle_fit.resolver.solve import Package
 
 
+def _require_ours(folder: Path) -> None:
+    lock = folder / LOCK_NAME
+    if lock.exists() and not re.search(rb"(?m)^# command: .*--download-only", lock.read_bytes()):
+        raise BadInput(
+            f"{lock} was not written by --download-only, and would be replaced.",
+            "Choose another folder.",
+        )
+
+
 def make_wheelhouse(
-    session: Session, inputs: Inputs, settings: LockSettings, folder: Path, approve: Approval
+    session: Session,
+    inputs: Inputs,
+    settings: LockSettings,
+    folder: Path,
+    approve: Approval,
+    locked: Locked | None,
 ) -> Installation:
-    files, shown = None, None
-    while files is None:
+    def make_plan() -> tuple[Plan, Changes]:
         plan = plan_project(session, session.targets, inputs, settings, None)
-        changes = Changes(tuple(release for release, _ in plan.packages), ())
-        links = [release.links[0] for release in changes.additions]
-        if changes != shown:
-            sizes = fetch.sizes(session.http, links)
-            fetch.require_space(session.http, sizes, folder, unpacked=False)
-            if not approve(plan, changes, fetch.still_to_download(session.http, sizes)):
-                return Installation(plan, changes)
-            shown = changes
-        files = fetch_checked(session, plan, links, inputs)
-    folder.mkdir(parents=True, exist_ok=True)
-    # Source packages are built here, since a build needs the network.
-    wheels = fetch.gather_wheels(
-        session.http,
-        changes.additions,
-        files,
-        folder,
-        [sys.executable, "-m", "pip"],
-        session.reporter,
-    )
-    packages = []
-    for release, via in plan.packages:
-        wheel = wheels[release.name]
-        if not release.is_wheel and not wheel.name.endswith("-any.whl"):
-            session.reporter.warn(f"{wheel.name} was compiled here; it may not suit the target.")
-        sha256 = files[release.links[0]].sha256 if release.is_wheel else sha256_of(wheel)
-        packages.append(Package(release._replace(links=(Link(wheel.name, sha256),)), via))
+        return plan, Changes(tuple(release for release, _ in plan.packages), ())
+
+    _require_ours(folder)
+    with upkeep.using(session.cache):
+        plan, changes, files = prepare(
+            session, make_plan, inputs, locked, approve, fetch.as_published, folder
+        )
+        if files is None:
+            return Installation(plan, changes)
+        folder.mkdir(parents=True, exist_ok=True)
+        # Source packages are built here, since a build needs the network.
+        builder = Builder([sys.executable, "-m", "pip"], session.http, session.reporter)
+        packages = []
+        for release, via in plan.packages:
+            file = files.get(release.links[0])
+            with (
+                nullcontext(file)
+                if file and release.is_wheel
+                else builder.wheel(release, file) as wheel
+            ):
+                name = fetch.put_in_folder(wheel, folder).name
+            if not release.is_wheel and not name.endswith("-any.whl"):
+                session.reporter.warn(f"{name} was compiled here; it may not suit the target.")
+            packages.append(Package(release._replace(links=(Link(name, wheel.sha256),)), via))
+    for each in (each for each in inputs.requirements if each.editable):
+        session.reporter.warn(f"A wheelhouse cannot hold an editable, so {each.name} is a copy.")
     options = [("--no-index", ""), ("--find-links", ".")]
     lock = Lock(
         plan,

@@ -33,6 +33,7 @@ class Environment(NamedTuple):
     externally_managed: bool
     shared_library: str | None
     """The libpython that the interpreter has loaded, if it is not static."""
+    is_virtual: bool = False
 
     @property
     def site(self) -> Path:
@@ -110,4 +111,5 @@ def probe_environment(executable: str) -> Environment:
         tuple(answer["sys_path"]),
         answer["externally_managed"],
         answer["shared_library"],
+        answer["virtual"],
     )

@@ -29,7 +29,11 @@ def target_to_json(target: Target) -> dict[str, Any]:
         "container": system.container,
         "assumed": system.assumed,
         "cuda_libraries": {
-            name: {"path": library.path, "version": optional_text(library.version)}
+            name: {
+                "path": library.path,
+                "version": optional_text(library.version),
+                "loads": library.loads,
+            }
             for name, library in system.cuda_libraries.items()
         },
         "notes": list(target.notes),
@@ -59,7 +63,11 @@ def _target_from_json(record: dict[str, Any], label: str) -> Target:
             bool(record["avx"]),
             frozenset(record["sonames"]),
             {
-                name: Library(one_line(library["path"]), optional_dotted(library["version"]))
+                name: Library(
+                    one_line(library["path"]),
+                    optional_dotted(library["version"]),
+                    bool(library.get("loads", True)),
+                )
                 for name, library in record["cuda_libraries"].items()
             },
             bool(record["wsl"]),

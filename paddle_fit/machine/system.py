@@ -29,7 +29,10 @@ CUDA_LIBRARIES = (
     "nccl",
 )
 _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
-_PADDLES_LAST_RESORT = "/usr/local/cuda/lib64"
+CUDA_FOLDER = "/usr/local/cuda/lib64"
+"""Where Paddle looks last for cuDNN, and for no other library (its dynamic_loader.cc)."""
+_NEEDS_ZLIBWAPI = dotted("8.3"), dotted("8.9.4")
+"""From, and below: NVIDIA's Windows builds of cuDNN that import a DLL which they do not ship."""
 
 
 def _read(path: str | Path) -> bytes:
@@ -69,7 +72,8 @@ def linux_libraries(prefix: str, env: Mapping[str, str], own: Iterable[str] = ()
         }
     first = [*re.split("[:;]", env.get("LD_LIBRARY_PATH", "")), *own]
     return {
-        **_in_folders([*_DEFAULT_FOLDERS, _PADDLES_LAST_RESORT], "lib*.so*"),
+        **_in_folders([CUDA_FOLDER], "libcudnn.so"),
+        **_in_folders(_DEFAULT_FOLDERS, "lib*.so*"),
         **_loader_cache(),
         **_in_folders(first, "lib*.so*"),
         **conda,
@@ -114,10 +118,37 @@ def _with_reported_versions(libraries: dict[str, Library]) -> dict[str, Library]
     ]
     if "cudnn" not in libraries:  # They cannot serve then, whatever their versions.
         return libraries
-    answers = run(script(sys.executable, "probe_library.py", *vague), 10).stdout if vague else ""
+    answers = (
+        run(script(sys.executable, "probe_library.py", "version", *vague), 10).stdout
+        if vague
+        else ""
+    )
     for name, version in re.findall(r"^(cudart|cudnn) ([1-9][\d.]+)$", answers, re.MULTILINE):
         libraries[name] = libraries[name]._replace(version=dotted(version))
     return libraries
+
+
+def _without_zlibwapi(libraries: dict[str, Library], folders: Iterable[str]) -> dict[str, Library]:
+    cudnn, (first, cured) = libraries.get("cudnn"), _NEEDS_ZLIBWAPI
+    if cudnn and cudnn.version and first <= cudnn.version < cured:
+        system32 = os.path.join(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")
+        if "zlibwapi.dll" not in map(str.lower, _in_folders([*folders, system32], "[zZ]*")):
+            return {**libraries, "cudnn": cudnn._replace(loads=False)}
+    return libraries
+
+
+def with_libraries_tried(system: System) -> System:
+    """Load cuBLAS and all of cuDNN, which is too slow to do for every command."""
+    libraries = dict(system.cuda_libraries)
+    tried = [name for name in ("cublas", "cudnn") if name in libraries]
+    words = [word for name in tried for word in (name, libraries[name].path)]
+    outcome = (
+        run(script(sys.executable, "probe_library.py", "whole", *words), 60) if tried else None
+    )
+    for name in tried if outcome and outcome.status is not None else ():
+        if outcome and not re.search(rf"^{name} ", outcome.stdout, re.MULTILINE):
+            libraries[name] = libraries[name]._replace(loads=False)
+    return system._replace(cuda_libraries=libraries)
 
 
 def _glibcxx(path: str | None) -> Dotted | None:
@@ -139,8 +170,9 @@ def detect_system(
 ) -> System:
     """``own`` are the folders that an installed Paddle searches besides the system's."""
     if environment.platform == "windows":
-        libraries = windows_cuda([*own, *env.get("PATH", "").split(os.pathsep)])
-        return System(avx=_windows_has_avx(), cuda_libraries=_with_reported_versions(libraries))
+        folders = [*own, *env.get("PATH", "").split(os.pathsep)]
+        libraries = _without_zlibwapi(_with_reported_versions(windows_cuda(folders)), folders)
+        return System(avx=_windows_has_avx(), cuda_libraries=libraries)
     files = linux_libraries(environment.prefix, env, own)
     flags = re.search(rb"^flags.*", _read("/proc/cpuinfo"), re.MULTILINE)
     return System(

@@ -52,6 +52,8 @@ class Python(NamedTuple):
 class Library(NamedTuple):
     path: str
     version: Dotted | None
+    loads: bool = True
+    """False if it is known not to: something that it needs in turn is missing."""
 
 
 class System(NamedTuple):

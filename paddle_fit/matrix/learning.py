@@ -5,14 +5,12 @@ from __future__ import annotations
 import calendar
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from paddle_fit.errors import (
     BadInput,
     NetworkError,
     OperationFailed,
-    RangesUnsupported,
     Unreachable,
 )
 from paddle_fit.events import Reporter
@@ -167,8 +165,7 @@ class Learner:
         statuses = []
         for url in mirrors(file.url):
             try:
-                with suppress(RangesUnsupported):
-                    identify(self._http, url)
+                identify(self._http, url)
                 return url
             except NetworkError as error:
                 statuses.append(error.status)

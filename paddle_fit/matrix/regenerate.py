@@ -10,7 +10,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from paddle_fit.cache import Cache
+from paddle_fit.cache.folder import Cache
 from paddle_fit.events import Reporter
 from paddle_fit.files import write_atomically
 from paddle_fit.matrix.build import PADDLE_SOURCE, PYPI_SOURCE, Matrix

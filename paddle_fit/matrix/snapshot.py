@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from paddle_fit import facts
-from paddle_fit.cache import digest
+from paddle_fit.cache.folder import digest
 from paddle_fit.files import malformed_as, read_text, require_known_format
 from paddle_fit.matrix.build import PROJECTS, Build, Matrix, WheelFile, parse_version
 from paddle_fit.versions import optional_dotted, optional_text

@@ -9,10 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from paddle_fit.cache import Cache, exclusive
+from paddle_fit.cache.folder import Cache
 from paddle_fit.errors import BadInput, OperationFailed
 from paddle_fit.events import Reporter
 from paddle_fit.files import write_atomically
+from paddle_fit.locks import exclusive
 from paddle_fit.matrix.build import Matrix
 from paddle_fit.matrix.merging import with_knowledge_of
 from paddle_fit.matrix.snapshot import BUNDLED, read_heading, read_snapshot, serialise
@@ -73,7 +74,7 @@ class Store:
             start = self.current()
             self._folder = self._cache.folder("matrix")
             self._save(start, {})
-        with exclusive(self._cache.folder("matrix") / "lock"):
+        with exclusive(self._cache.folder("matrix") / ".paddle-fit-lock"):
             return self._save(change(self.current()), reads or {})
 
     def _save(self, matrix: Matrix, reads: Mapping[str, object]) -> Matrix:
@@ -97,7 +98,7 @@ class Store:
         return saved
 
     def _prune(self, keep: Path) -> None:
-        from paddle_fit.cache_files import scratch_files, snapshots
+        from paddle_fit.cache.ownership import scratch_files, snapshots
 
         with suppress(OSError):
             others = sorted(set(snapshots(self._folder)) - {keep}, key=lambda p: -p.stat().st_mtime)

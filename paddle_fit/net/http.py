@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from paddle_fit.cache import Cache
+from paddle_fit.cache.folder import Cache
 from paddle_fit.errors import NetworkError, Unreachable
 from paddle_fit.net.pipconfig import PipConfig
+from paddle_fit.net.retry import Attempts, Mirrors
 from paddle_fit.net.threads import Task
 from paddle_fit.net.urls import host_of
 from paddle_fit.text import byte_size, without_credentials
@@ -23,7 +24,8 @@ FIRST_ANSWER_SECONDS = 2.7
 SILENT_HOST_SECONDS = 3600
 MAX_STALL_SECONDS = 20
 MAX_RETRY_AFTER_SECONDS = 60
-FIRST_BACKOFF_SECONDS = 0.25
+ATTEMPTS = 4
+_FIRST_CHUNK, _LARGEST_CHUNK = 1 << 16, 1 << 19
 
 
 class Http:
@@ -37,6 +39,8 @@ class Http:
         self.impatient = impatient
         self.silent_hosts: set[str] = set()
         self.bytes_read = 0
+        self.downloaded: set[tuple[str, str]] = set()
+        """The URL and hash of each file that this run has fetched whole."""
         self._answering_hosts: set[str] = set()
         self._credentials: dict[tuple[str, str], tuple[bytes, bytes]] = {}
         self._counter = threading.Lock()
@@ -137,15 +141,20 @@ class Http:
             self.silent_hosts.add(host)
         return host in self.silent_hosts
 
-    def chunks(self, response: Response, size: int = 1 << 16) -> Iterator[bytes]:
+    def chunks(self, response: Response) -> Iterator[bytes]:
         from paddle_fit.net import transport
 
         try:
             with response:
-                for chunk in response.iter_content(size):
+                size, since = _FIRST_CHUNK, time.monotonic()
+                while chunk := response.raw.read(size, decode_content=True):
                     with self._counter:
                         self.bytes_read += len(chunk)
+                    # Large chunks cost less, but a broken connection loses the one under way.
+                    if time.monotonic() - since < 0.1:
+                        size = min(size * 2, _LARGEST_CHUNK)
                     yield chunk
+                    since = time.monotonic()
         except transport.FAULTS as fault:
             raise NetworkError(
                 f"The connection to {host_of(response.url)} broke: {transport.describe(fault)}."
@@ -169,20 +178,15 @@ class Http:
             status=response.status_code,
         )
 
-    def retrying(self, call: Callable[[], T], attempts: int = 4) -> T:
-        """Repeat a call through passing faults, waiting longer each time."""
-        for failures in range(0 if self.impatient else attempts - 1):
-            try:
-                return call()
-            except NetworkError as error:
-                if not error.transient:
-                    raise
-                back_off(error, failures)
-        return call()
+    def attempts(self, url: str = "") -> Attempts:
+        return Attempts(Mirrors([url]), 1 if self.impatient else ATTEMPTS)
 
-
-def back_off(error: NetworkError, failures: int) -> None:
-    time.sleep(max(error.retry_after, min(FIRST_BACKOFF_SECONDS * 2**failures, 8)))
+    def retrying(self, call: Callable[[], T]) -> T:
+        attempts = self.attempts()
+        for _ in attempts:
+            with attempts:
+                result = call()
+        return result
 
 
 def _retry_after(header: str) -> float:

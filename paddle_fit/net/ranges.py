@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from paddle_fit.errors import NetworkError, RangesUnsupported
 from paddle_fit.files import unreadable
-from paddle_fit.net.http import Http, back_off
+from paddle_fit.net.http import Http
+from paddle_fit.net.retry import Attempts
 
 if TYPE_CHECKING:
     from requests import Response
 
 AS_STORED = {"Accept-Encoding": "identity"}
 _TAIL = 1 << 16
-_STALLED_ATTEMPTS = 4
 
 
 class Blob(Protocol):
@@ -52,38 +52,79 @@ class Identity(NamedTuple):
 
     size: int
     validator: str | None
+    has_ranges: bool = True
 
 
-def open_range(http: Http, url: str, start: int, end: int) -> tuple[Response, Identity]:
-    """Ask for bytes ``start`` up to ``end``. A whole-file answer is closed unread."""
+def _span_of(response: Response) -> re.Match[str] | None:
+    span = re.fullmatch(
+        r"bytes (\d{1,18})-\d+/(\d{1,18})", response.headers.get("Content-Range", "")
+    )
+    return span if response.status_code == 206 else None
+
+
+def identity_of(response: Response) -> Identity:
+    headers, span = response.headers, _span_of(response)
+    length = span[2] if span else headers.get("Content-Length", "")
+    validator = headers.get("ETag") or headers.get("Last-Modified")
+    return Identity(int(length) if length.isdecimal() else 0, validator, bool(span))
+
+
+def _open_range(http: Http, url: str, start: int, end: int) -> Response:
     response = http.open(url, {**AS_STORED, "Range": f"bytes={start}-{end - 1}"})
-    headers = response.headers
-    span = re.fullmatch(r"bytes (\d{1,18})-\d+/(\d{1,18})", headers.get("Content-Range", ""))
-    if response.status_code == 206 and span and int(span[1]) == start:
-        return response, Identity(int(span[2]), headers.get("ETag") or headers.get("Last-Modified"))
-    response.close()
-    if "html" in headers.get("Content-Type", ""):
+    if not _span_of(response) and "html" in response.headers.get("Content-Type", ""):
+        response.close()
         # Paddle's index answers 200 with a page for files that it does not have.
         raise NetworkError(f"{url} answers with a web page, not a file.", status=404)
-    raise RangesUnsupported(
-        f"{url} is served without HTTP ranges, so no part of it can be read alone.",
-        "Download the file, or leave out --quick.",
-        status=response.status_code,
-    )
+    return response
 
 
 def identify(http: Http, url: str) -> Identity:
-    response, identity = open_range(http, url, 0, 1)
-    if response.headers.get("Content-Length") == "1":
-        http.body(response, 1)  # Reading it frees the connection for the next request.
-    response.close()
-    return identity
+    with _open_range(http, url, 0, 1) as response:
+        if response.headers.get("Content-Length") == "1":
+            http.body(response, 1)  # Reading it frees the connection for the next request.
+        return identity_of(response)
+
+
+def stream_range(
+    http: Http,
+    attempts: Attempts,
+    position: int,
+    end: int,
+    require_same_file: Callable[[str, Identity], None],
+) -> Generator[bytes, None, None]:
+    """The bytes up to ``end``, taken up again wherever a connection breaks."""
+    for url in attempts if position < end else ():
+        with attempts, _open_range(http, url, position, end) as response:
+            span = _span_of(response)
+            if not span or int(span[1]) != position:
+                raise _no_ranges(url)
+            require_same_file(url, identity_of(response))
+            for chunk in http.chunks(response):
+                if position >= end:
+                    break
+                attempts.progressed()
+                yield chunk[: end - position]
+                position += len(chunk)
+            if position < end:
+                raise NetworkError(f"{url} ended early.")
+        if position >= end:
+            return
+
+
+def _no_ranges(url: str) -> RangesUnsupported:
+    return RangesUnsupported(
+        f"{url} is served without HTTP ranges, so no part of it can be read alone.",
+        "Download the file, or leave out --quick.",
+        status=200,
+    )
 
 
 class RemoteBlob:
     def __init__(self, http: Http, url: str, size: int | None = None) -> None:
         self._http, self._url = http, url
         self.size = size or http.retrying(lambda: identify(http, url)).size
+        if not self.size:
+            raise _no_ranges(url)
         # A zip's directory, and usually a wheel's metadata, lie at the end.
         self._kept_from, self._kept = self.size, b""
         self.read(max(self.size - _TAIL, 0), _TAIL)
@@ -104,27 +145,14 @@ class RemoteBlob:
             return iter([self.read(start, length)])
         return self._fetch(start, min(start + length, self.size))
 
-    def _fetch(self, position: int, end: int) -> Iterator[bytes]:
-        failures = 0
-        while position < end:
-            try:
-                response, identity = open_range(self._http, self._url, position, end)
-                if identity.size != self.size:
-                    response.close()
-                    raise NetworkError(
-                        f"{self._url} is not the size that it was listed with.",
-                        "The file has changed; run the command again.",
-                        status=409,
-                    )
-                for chunk in self._http.chunks(response, 1 << 18):
-                    if position >= end:
-                        break
-                    yield chunk[: end - position]
-                    position, failures = position + len(chunk), 0
-                if position < end:
-                    raise NetworkError(f"{self._url} ended early.")
-            except NetworkError as error:
-                if not error.transient or self._http.impatient or failures == _STALLED_ATTEMPTS:
-                    raise
-                back_off(error, failures)
-                failures += 1
+    def _fetch(self, start: int, end: int) -> Iterator[bytes]:
+        attempts = self._http.attempts(self._url)
+        return stream_range(self._http, attempts, start, end, self._require_same_file)
+
+    def _require_same_file(self, url: str, identity: Identity) -> None:
+        if identity.size != self.size:
+            raise NetworkError(
+                f"{url} is not the size that it was listed with.",
+                "The file has changed; run the command again.",
+                status=409,
+            )

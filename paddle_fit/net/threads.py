@@ -32,17 +32,23 @@ class Task(Generic[T]):
             self._value = self._call()
         except BaseException as error:
             self._error = error
-        self.finished.set()
+            if isinstance(error, KeyboardInterrupt):
+                raise
+        finally:
+            self.finished.set()
 
     def start(self) -> Task[T]:
         threading.Thread(target=self.run, daemon=True).start()
         return self
 
-    def result(self) -> T:
+    def wait(self) -> None:
         self.run()
         # Short waits, because Windows cannot interrupt an endless one with Ctrl-C.
         while not self.finished.wait(0.5):
             continue
+
+    def result(self) -> T:
+        self.wait()
         if self._error:
             raise self._error
         return self._value

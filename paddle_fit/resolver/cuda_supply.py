@@ -42,7 +42,7 @@ def _cudnn_matches(found: Dotted, needed: Dotted | None) -> bool:
 
 def matches(name: str, library: Library | None, build: Build) -> bool:
     """Whether this file can serve the build as ``cudart``, ``cublas`` or ``cudnn``."""
-    version, cuda = library and library.version, build.cuda
+    version, cuda = library.version if library and library.loads else None, build.cuda
     if name == "cudnn" and "cudnnin" in build.flavour:
         return True
     if not version or not cuda:

@@ -75,18 +75,20 @@ class Plan(NamedTuple):
     def link_arguments(self) -> list[str]:
         """For ``scripts/link_libraries.py``: the cure for zlib, and the packages to link."""
         cures = {caveat.cure for caveat in self.cures}
-        names = set()
-        if self.fit.supply in (Supply.WHEELS, Supply.NCCL_WHEEL) or "links" in cures:
-            # Paddle's own NVIDIA packages and theirs, but not torch's for another CUDA.
-            reached = {self.build.project}
-            for _ in range(3):
-                reached |= {
-                    r.name
-                    for r, via in self.packages
-                    if reached & set(via) and r.name.startswith(("nvidia-", "cuda-toolkit"))
-                }
-            names = {name for name in reached if name.startswith("nvidia-")}
-        return ["--zlib"] * ("zlib" in cures) + sorted(names)
+        supplied = self.fit.supply in (Supply.WHEELS, Supply.NCCL_WHEEL) or "links" in cures
+        return ["--zlib"] * ("zlib" in cures) + self.nvidia_packages * supplied
+
+    @property
+    def nvidia_packages(self) -> list[str]:
+        """Paddle's own and theirs, but not torch's for another CUDA."""
+        reached = {self.build.project}
+        for _ in range(3):
+            reached |= {
+                r.name
+                for r, via in self.packages
+                if reached & set(via) and r.name.startswith(("nvidia-", "cuda-toolkit"))
+            }
+        return sorted(name for name in reached if name.startswith("nvidia-"))
 
     def served_from(self, url: str) -> Plan:
         """The same file from a mirror."""

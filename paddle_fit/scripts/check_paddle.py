@@ -1,9 +1,10 @@
-"""Compute known values with Paddle. Arguments: the stages to run, in order.
+"""Compute known values with Paddle. Arguments: a scratch folder, then the stages to run.
 
 Each event is a line of JSON, flushed at once, so that a crash still shows where it happened.
 """
 
 import json
+import os
 import sys
 import traceback
 
@@ -106,6 +107,48 @@ def gpu_count():
         return 0
 
 
+def load_parts_of_cudnn(major):
+    # type: (int) -> None
+    """cuDNN loads the libraries that do its work only at the first convolution, or when asked."""
+    import ctypes
+
+    try:
+        if os.name == "nt":
+            cudnn = ctypes.CDLL("cudnn64_%d.dll" % major)
+        else:
+            cudnn = ctypes.CDLL("libcudnn.so.%d" % major, mode=4)  # RTLD_NOLOAD: Paddle's own.
+    except OSError:
+        return
+    for part in ("OpsInfer", "OpsTrain", "CnnInfer", "CnnTrain", "Graph", "Ops", "Cnn"):
+        check = getattr(cudnn, "cudnn%sVersionCheck" % part, None)
+        status = check() if check else 0
+        if status:
+            raise RuntimeError("cudnn%sVersionCheck gave status %d" % (part, status))
+
+
+def confine_writes(home):
+    # type: (str) -> None
+    """Importing Paddle makes folders in the home, and Python leaves bytecode beside any module."""
+    os.environ.update(HOME=home, USERPROFILE=home, XDG_CACHE_HOME=home, CUDA_CACHE_PATH=home)
+    if sys.version_info[0] == 2 or os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        return
+    import sysconfig
+    from importlib.machinery import SourceFileLoader
+
+    own = tuple(
+        os.path.realpath(sysconfig.get_path(key)) + os.sep for key in ("purelib", "platlib")
+    )
+    write = SourceFileLoader.set_data
+
+    def write_if_own(self, path, *data, **more):
+        # type: (Any, str, *Any, **Any) -> None
+        if os.path.realpath(path).startswith(own):
+            write(self, path, *data, **more)
+
+    setattr(SourceFileLoader, "set_data", write_if_own)  # noqa: B010
+    sys.dont_write_bytecode = False
+
+
 def run_stage(stage):
     # type: (str) -> None
     if stage == "import":
@@ -122,7 +165,10 @@ def run_stage(stage):
 
         ask = getattr(getattr(paddle, "device", None), "get_cudnn_version", None)
         if ask:
-            emit(cudnn=ask())
+            number = ask()
+            emit(cudnn=number)
+            if number and number > 0:
+                load_parts_of_cudnn(number // (10000 if number >= 90000 else 1000))
     elif stage == "zlib":
         import zlib
 
@@ -134,7 +180,8 @@ def run_stage(stage):
 def main():
     # type: () -> None
     del sys.path[0]
-    for stage in sys.argv[1:]:
+    confine_writes(sys.argv[1])
+    for stage in sys.argv[2:]:
         emit(start=stage)
         try:
             run_stage(stage)

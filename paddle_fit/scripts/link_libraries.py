@@ -9,9 +9,9 @@ that `pip uninstall` removes it. Needs only the standard library of Python 2.7 o
 
 import argparse
 import csv
-import glob
 import io
 import os
+import platform
 import re
 import shutil
 import struct
@@ -23,6 +23,7 @@ LIBRARY = re.compile(
     r"[\w.-]*?\.(so(\.\d+)*|dll)$",
     re.IGNORECASE,
 )
+replace = getattr(os, "replace", os.rename)
 MANIFEST = "paddle-fit-links.txt"
 LOADER = "paddle-fit-loader.bin"
 HOOK_NAME = "_paddle_fit_link"
@@ -30,40 +31,50 @@ HOOK = '''"""By `paddle-fit link`: keeps LD_LIBRARY_PATH from shadowing the link
 import os
 import sys
 
+# The loader reads the variable once, when the process starts.
+SEARCHED = os.environ.get("LD_LIBRARY_PATH", "")
+LIBS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "paddle", "libs")
+
+
+def load_the_linked_libraries():
+    folders = SEARCHED.replace(";", ":").split(":")
+    with open(os.path.join(LIBS, "%s")) as manifest:
+        names = manifest.read().split()
+    if any(os.path.exists(os.path.join(f, n)) for f in folders for n in names):
+        import ctypes
+
+        ctypes.CDLL(os.path.join(LIBS, "%s"))
+
 
 class Watcher(object):
-    def find_spec(self, name, path=None, target=None):
-        if name == "paddle" and not hasattr(self, "done"):
-            self.done = True
-            libs = os.path.join(os.path.dirname(__file__), "paddle", "libs")
-            folders = os.environ["LD_LIBRARY_PATH"].split(":")
-            try:
-                with open(os.path.join(libs, "%s")) as manifest:
-                    names = manifest.read().split()
-                if any(os.path.exists(os.path.join(f, n)) for f in folders for n in names):
-                    import ctypes
+    done = False
 
-                    ctypes.CDLL(os.path.join(libs, "%s"))
-            except (IOError, OSError):
+    def find_spec(self, name, path=None, target=None):
+        if name == "paddle" and not self.done:
+            self.done = True
+            try:
+                load_the_linked_libraries()
+            except Exception:  # Paddle is then no worse off than without this hook.
                 pass
 
     find_module = find_spec
 
 
-if os.environ.get("LD_LIBRARY_PATH"):
+if SEARCHED:
     sys.meta_path.insert(0, Watcher())
 ''' % (MANIFEST, LOADER)
+GUARDED_IMPORT = 'import sys; exec("try: import %s\\nexcept Exception: pass")\n'
 
 
-def loader_library(names, like):
-    # type: (list[str], str) -> bytes
+def loader_library(names):
+    # type: (list[str]) -> bytes
     """An empty ELF library that needs ``names`` from its own folder.
 
     Paddle's RUNPATH ranks below LD_LIBRARY_PATH, but an RPATH ranks above it; and once a name
     is loaded, the dynamic loader does not search for it again.
     """
-    with open(like, "rb") as sample:
-        identity = sample.read(20)
+    machine = 183 if platform.machine() == "aarch64" else 62  # EM_AARCH64, EM_X86_64
+    identity = b"\x7fELF\2\1\1" + b"\0" * 9 + struct.pack("<HH", 3, machine)  # ET_DYN
     strings = b"\0$ORIGIN\0"
     entries = [(15, 1)]  # DT_RPATH
     for name in names:
@@ -95,14 +106,19 @@ def loader_library(names, like):
     )
 
 
-def find_record(project):
-    # type: (str) -> str
-    for folder in sys.path[1:]:
+def find_record(project, folders):
+    # type: (str, list[str]) -> str
+    for folder in folders:
         for info in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
             name = re.sub(r"[-_.]+", "-", info.partition("-")[0]).lower()
             if info.endswith(".dist-info") and re.match(project + "$", name):
                 return os.path.join(folder, info, "RECORD")
     sys.exit("%s is not installed for %s" % (project.partition("(")[0], sys.executable))
+
+
+def is_within(path, folder):
+    # type: (str, str) -> bool
+    return os.path.realpath(path).startswith(os.path.join(os.path.realpath(folder), ""))
 
 
 def read_lines(path):
@@ -113,12 +129,22 @@ def read_lines(path):
         return stream.read().splitlines()
 
 
+def scratch_for(path):
+    # type: (str) -> str
+    """One name for all, so that the next run reuses whatever a kill has left."""
+    scratch = os.path.join(os.path.dirname(path), ".paddle-fit.tmp")
+    if os.path.lexists(scratch):
+        os.remove(scratch)
+    return scratch
+
+
 def write(path, content):
     # type: (str, bytes) -> None
     """By rename: uv hard-links installed files to its cache, which must not change."""
-    with open(path + ".tmp", "wb") as stream:
+    scratch = scratch_for(path)
+    with open(scratch, "wb") as stream:
         stream.write(content)
-    getattr(os, "replace", os.rename)(path + ".tmp", path)
+    replace(scratch, path)
 
 
 def write_lines(path, lines):
@@ -145,20 +171,71 @@ def names_for(path):
     return sorted({name, re.sub(r"\.so\..*", ".so", name)})
 
 
+def family_of(name):
+    # type: (str) -> str
+    found = LIBRARY.match(name) if name == os.path.basename(name) else None
+    return found.group(2).lower() if found else ""
+
+
 def make_link(source, link):
     # type: (str, str) -> None
-    if os.path.exists(link) and os.path.realpath(link) == os.path.realpath(source):
-        return
-    if os.path.lexists(link):
-        os.remove(link)
+    """Relative within the environment and absolute outside it, so that a copy of it works."""
+    target = os.path.realpath(source)
+    if WINDOWS:  # Symbolic links need privileges there.
+        if os.path.exists(link) and hasattr(os.path, "samefile") and os.path.samefile(link, source):
+            return
+    else:
+        if is_within(source, sys.prefix):
+            target = os.path.relpath(target, os.path.realpath(os.path.dirname(link)))
+        if os.path.islink(link) and os.readlink(link) == target:
+            return
+    scratch = scratch_for(link)
     try:
-        if WINDOWS:  # Symbolic links need privileges there.
-            os.link(source, link)
-        else:
-            folder = os.path.realpath(os.path.dirname(link))
-            os.symlink(os.path.relpath(os.path.realpath(source), folder), link)
+        (os.link if WINDOWS else os.symlink)(target, scratch)
     except (OSError, AttributeError):
-        shutil.copy(source, link)
+        shutil.copyfile(source, scratch)
+    replace(scratch, link)
+
+
+def library_files(record):
+    # type: (str) -> list[str]
+    rows = csv.reader(read_lines(record))
+    return [os.path.join(site_of(record), r[0]) for r in rows if r and r[0].startswith("nvidia/")]
+
+
+def files_in(folder):
+    # type: (str) -> list[str]
+    names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+    return [os.path.join(folder, name) for name in names]
+
+
+def choose_sources(offers, libs, earlier):
+    # type: (list[tuple[str, list[str]]], str, list[str]) -> dict[str, tuple[str, str]]
+    """For each name to link, the file and the RECORD that offers it. The first offer wins."""
+    sources = {}  # type: dict[str, tuple[str, str]]
+    for record, paths in offers:
+        for path in paths:
+            usable = LIBRARY.match(os.path.basename(path)) and os.path.isfile(path)
+            for name in names_for(path) if usable and not is_within(path, libs) else ():
+                paddles_own = os.path.lexists(os.path.join(libs, name)) and name not in earlier
+                if not paddles_own:
+                    sources.setdefault(name, (path, record))
+    return sources
+
+
+def start_up_files(site, libs, names, with_zlib):
+    # type: (str, str, list[str], bool) -> list[tuple[str, bytes]]
+    """In an order in which each may be written before the next."""
+    files, imports = [], ["zlib"] if with_zlib else []
+    if names and not WINDOWS:
+        needed = [name for name in names if not re.search(r"\.so(\.\d+){3}$", name)]
+        files.append((os.path.join(libs, LOADER), loader_library(needed)))
+        files.append((os.path.join(site, HOOK_NAME + ".py"), HOOK.encode("ascii")))
+        imports.append(HOOK_NAME)
+    if imports:
+        text = "".join(GUARDED_IMPORT % name for name in imports)
+        files.append((os.path.join(site, HOOK_NAME + ".pth"), text.encode("ascii")))
+    return files
 
 
 def main():
@@ -166,65 +243,50 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--zlib", action="store_true")
     parser.add_argument("--from", dest="folders", action="append", default=[])
+    parser.add_argument("--site", dest="sites", action="append", help="where Paddle must be")
     parser.add_argument("packages", nargs="*")
     arguments = parser.parse_args()
-    paddle = find_record("paddlepaddle(-gpu)?")
+    paddle = find_record("paddlepaddle(-gpu)?", arguments.sites or sys.path[1:])
     site = site_of(paddle)
     libs = os.path.join(site, "paddle", "libs")
+    if not is_within(libs, site):
+        sys.exit("%s leads out of the environment, to %s" % (libs, os.path.realpath(libs)))
 
-    offers = [
-        (paddle, sorted(glob.glob(os.path.join(folder, "*")))) for folder in arguments.folders
-    ]
-    for record in map(find_record, arguments.packages):
-        listed = [
-            row[0] for row in csv.reader(read_lines(record)) if row and row[0].startswith("nvidia/")
-        ]
-        offers.append((record, [os.path.join(site_of(record), path) for path in listed]))
-    earlier = read_lines(os.path.join(libs, MANIFEST))
-    sources = {}  # type: dict[str, str]
-    for record, paths in offers:
-        mine = []
-        for path in paths:
-            for name in names_for(path) if LIBRARY.match(os.path.basename(path)) else ():
-                paddles_own = os.path.lexists(os.path.join(libs, name)) and name not in earlier
-                if name not in sources and not paddles_own and os.path.isfile(path):
-                    sources[name] = path
-                    mine.append(os.path.join(libs, name))
-        # In the library's own RECORD too, or removing it would leave links that point nowhere.
-        add_to_record(record, mine)
-    if arguments.folders and not sources:
+    offers = [(paddle, files_in(folder)) for folder in arguments.folders]
+    earlier = [name for name in read_lines(os.path.join(libs, MANIFEST)) if family_of(name)]
+    if arguments.folders and not choose_sources(offers, libs, earlier):
         sys.exit("no CUDA library is in %s" % ", ".join(arguments.folders))
-
-    imports = ["zlib"] if arguments.zlib else []
-    files = {}  # type: dict[str, bytes]
-    if sources and not WINDOWS:
-        unique = {
-            name: path for name, path in sources.items() if not re.search(r"\.so(\.\d+){3}$", name)
-        }
-        files[os.path.join(libs, LOADER)] = loader_library(sorted(unique), sources[min(sources)])
-        files[os.path.join(site, HOOK_NAME + ".py")] = HOOK.encode("ascii")
-    if files or os.path.exists(os.path.join(site, HOOK_NAME + ".py")):
-        imports.append(HOOK_NAME)
-    if imports:
-        files[os.path.join(site, HOOK_NAME + ".pth")] = ("import %s\n" % ", ".join(imports)).encode(
-            "ascii"
-        )
+    for project in arguments.packages:
+        record = find_record(project, [site] + sys.path[1:])
+        offers.append((record, library_files(record)))
+    sources = choose_sources(offers, libs, earlier)
+    # An earlier link stays, unless its file is gone or another version of that library comes.
+    coming = set(map(family_of, sources))
+    kept = [
+        name
+        for name in earlier
+        if family_of(name) not in coming and os.path.exists(os.path.join(libs, name))
+    ]
+    names = sorted(list(sources) + kept)
+    files = start_up_files(site, libs, names, arguments.zlib)
 
     # Recorded before they are made, so that an interrupted run leaves nothing unlisted.
-    links = [os.path.join(libs, name) for name in sorted(sources)]
-    add_to_record(
-        paddle, links + sorted(files) + ([os.path.join(libs, MANIFEST)] if sources else [])
-    )
-    if sources:
-        for name in set(earlier) - set(sources):
-            if os.path.lexists(os.path.join(libs, name)):
-                os.remove(os.path.join(libs, name))
-        write_lines(os.path.join(libs, MANIFEST), sorted(sources))
-    for name, source in sources.items():
+    made = [os.path.join(libs, name) for name in names + [MANIFEST] * bool(names)]
+    add_to_record(paddle, made + [path for path, _ in files])
+    for record, _ in offers:
+        # In the library's own RECORD too, or removing it would leave links that point nowhere.
+        if site_of(record) == site:
+            mine = [name for name in sorted(sources) if sources[name][1] == record]
+            add_to_record(record, [os.path.join(libs, name) for name in mine])
+    for name in set(earlier) - set(names):
+        if os.path.lexists(os.path.join(libs, name)):
+            os.remove(os.path.join(libs, name))
+    write_lines(os.path.join(libs, MANIFEST), names)
+    for name, (source, _) in sources.items():
         make_link(source, os.path.join(libs, name))
-    for path in sorted(files, reverse=True):  # The module before the .pth that imports it.
-        write(path, files[path])
-    sys.stdout.write("%d\n" % len(set(sources.values())))
+    for path, content in files:
+        write(path, content)
+    sys.stdout.write("%d\n" % len({source for source, _ in sources.values()}))
 
 
 if __name__ == "__main__":

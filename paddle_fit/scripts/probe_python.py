@@ -32,6 +32,7 @@ def main():
         "prefix": sys.prefix,
         "paths": paths,
         "sys_path": sys.path[1:],
+        "virtual": base != sys.prefix,
         "externally_managed": base == sys.prefix and os.path.isfile(marker),
         "shared_library": (shared and sysconfig.get_config_var("INSTSONAME")) or None,
     }

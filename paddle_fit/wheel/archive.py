@@ -1,4 +1,4 @@
-"""The files of a wheel or of an installed package, streamed and never extracted."""
+"""The files of a wheel or of an installed package, as checked streams."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ LINK_MANIFEST = "paddle/libs/paddle-fit-links.txt"
 _CHUNK = 1 << 20
 
 
-def _inflate_module() -> Any:
+def inflate_module() -> Any:
     try:
         from isal import isal_zlib
     except ImportError:
@@ -36,6 +36,9 @@ class _Seekable(io.RawIOBase):
 
     def __init__(self, blob: Blob) -> None:
         self._blob, self._position = blob, 0
+
+    def seekable(self) -> bool:
+        return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
         position = (0, self._position, self._blob.size)[whence] + offset
@@ -75,11 +78,20 @@ class Archive:
         if sum(self.sizes.values()) > MAX_UNPACKED:
             raise BadWheel(name, f"it unpacks to over {byte_size(MAX_UNPACKED)}, like a zip bomb")
 
+    @property
+    def entries(self) -> list[zipfile.ZipInfo]:
+        """In the order in which they lie in the file."""
+        return sorted(self._entries.values(), key=lambda entry: entry.header_offset)
+
     def stream(self, member: str) -> Iterator[bytes]:
         entry = self._entries[member]
         if entry.file_size > max(32_000_000, entry.compress_size * MAX_RATIO):
             raise BadWheel(self.name, f"{member} inflates over {MAX_RATIO} times, like a zip bomb")
-        inflate = _inflate_module()
+        return self.stream_entry(entry)
+
+    def stream_entry(self, entry: zipfile.ZipInfo) -> Iterator[bytes]:
+        member = entry.filename
+        inflate = inflate_module()
         length = checksum = 0
         try:
             for chunk in self._unpacked(entry, inflate):
@@ -108,12 +120,21 @@ class Archive:
             yield from packed
             return
         if entry.compress_type != zipfile.ZIP_DEFLATED:
-            raise BadWheel(self.name, f"{entry.filename} is not stored or deflated")
+            yield from self._unpacked_by_zipfile(entry)
+            return
         inflater = inflate.decompressobj(-15)
         for data in packed:
             while not inflater.eof and (chunk := inflater.decompress(data, _CHUNK)):
                 yield chunk
                 data = inflater.unconsumed_tail
+
+    def _unpacked_by_zipfile(self, entry: zipfile.ZipInfo) -> Iterator[bytes]:
+        """bzip2 and LZMA, which few wheels use."""
+        try:
+            with zipfile.ZipFile(_Seekable(self._blob)) as archive, archive.open(entry) as stream:
+                yield from iter(lambda: stream.read(1 << 14), b"")
+        except (zipfile.BadZipFile, NotImplementedError, RuntimeError, OSError, EOFError):
+            raise BadWheel(self.name, f"{entry.filename} is corrupt") from None
 
 
 class Installed:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from paddle_fit.errors import RangesUnsupported, Unreachable
 from paddle_fit.events import Reporter
-from paddle_fit.net.download import download, is_cached
+from paddle_fit.net.download import Download, download
 from paddle_fit.net.http import Http
 from paddle_fit.net.link import Link
 from paddle_fit.net.ranges import LocalBlob, RemoteBlob
@@ -22,7 +22,7 @@ def open_wheel(http: Http, link: Link) -> Archive:
 
 
 def download_wheel(http: Http, link: Link, reporter: Reporter) -> Archive:
-    if is_cached(http, link):
+    if Download(http, link).is_at_hand:
         path = download(http, link).path
     else:
         with reporter.progress(f"Downloading {link.filename}", link.size) as advance:

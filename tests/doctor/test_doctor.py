@@ -18,7 +18,7 @@ def test_a_plain_pip_install_is_diagnosed_and_fixed(machine):
         "cudnn-missing",
         "cuda-library-missing",
     ]
-    assert result.json["findings"][0]["fix"].endswith("-m pip install 'numpy<2'")
+    assert result.json["findings"][0]["fix"].startswith("paddle-fit install")
     machine.publish_paddle("2.6.2")
     fixed = machine.run("doctor --fix")
     assert (fixed.status, fixed.causes, fixed.json["build"]["version"]) == (0, [], "2.6.1")

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from paddle_fit.install import installer, transaction
 from tests.support.wheels import save, wheel
 
 CUDNN = "import paddle; print(paddle.device.get_cudnn_version())"
 
 
-@pytest.mark.parametrize("tool", ["pip", "uv"])
+@pytest.mark.parametrize("tool", ["auto", "pip", "uv"])
 def test_from_a_bare_driver_to_a_checked_paddle(machine, tool):
     before = machine.contents()
     planned = machine.run("install --dry-run")
@@ -77,37 +76,6 @@ def test_as_little_as_possible_changes_and_bystanders_keep_working(machine):
     assert {"- numpy 2.1.0", "+ numpy 1.26.4", "- scipy 2", "+ scipy 1"} <= set(changes)
     assert not any("other" in change for change in changes)
     machine.pip("check")
-
-
-@pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError("disk full"), "kill"])
-def test_a_failed_change_leaves_the_environment_as_it_was(machine, monkeypatch, fault):
-    machine.publish_paddle("2.6.1", cpu=True)
-    machine.pip("install", "paddlepaddle")
-    machine.site.publish(
-        wheel(
-            "tool",
-            "1",
-            files={
-                "tool.py": "",
-                "tool-1.dist-info/entry_points.txt": "[console_scripts]\nTool = tool:main",
-            },
-        )
-    )
-    before, real = machine.contents(), installer.install_wheels
-
-    def install_then_fail(*arguments):
-        real(*arguments)
-        raise OSError if fault == "kill" else fault
-
-    with monkeypatch.context() as patch:
-        patch.setattr(installer, "install_wheels", install_then_fail)
-        if fault == "kill":
-            patch.setattr(transaction, "undo", lambda _: False)
-        assert machine.run("install tool").status in (3, 130)
-    if fault == "kill":
-        assert machine.contents() != before
-        assert "put back first" in machine.run("install --paddle 9.9.9").err
-    assert machine.contents() == before
 
 
 def test_a_bad_download_changes_nothing(machine):

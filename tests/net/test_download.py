@@ -103,7 +103,7 @@ def test_the_origin_stands_in_for_the_cdn(http, site, link, monkeypatch):
 def test_a_killed_download_resumes(http, site, link):
     site.bytes_per_second = 130_000
     code = (
-        "from paddle_fit.net.download import *; from paddle_fit.cache import Cache;"
+        "from paddle_fit.net.download import *; from paddle_fit.cache.folder import Cache;"
         "from paddle_fit.net.pipconfig import PipConfig;"
         f"download(Http(PipConfig(), Cache()), Link({link.url!r}, {HASH!r}))"
     )

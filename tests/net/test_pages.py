@@ -8,7 +8,7 @@ import responses
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_fit.cache import Cache
+from paddle_fit.cache.folder import Cache
 from paddle_fit.errors import NetworkError, Unreachable
 from paddle_fit.net import pages
 from paddle_fit.net.http import Http

@@ -127,5 +127,6 @@ def test_a_python_2_7_is_served(fit, tmp_path):
     linked = run(script(str(found[-1]), "link_libraries.py", "--zlib", "--from", "."), 60, env)
     assert linked.stdout == "1\n" and Path("site/paddle/libs/libcudnn.so").exists(), linked.stderr
     assert (
-        '"failed": "import"' in run(script(str(found[-1]), "check_paddle.py", "import"), 60).stdout
+        '"failed": "import"'
+        in run(script(str(found[-1]), "check_paddle.py", ".", "import"), 60).stdout
     )

@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+UNPACKED_PREFIX, DRAFT_PREFIX = "unpacked-", ".paddle-fit-draft-"
+MANIFEST = "paddle-fit-wheel.json"
 _SCRATCH = r"\.(?:[0-9a-f]{12,32}\.json|state|\.journal)\.\d+-\d+\.tmp"
 """What ``write_atomically`` leaves when it is killed."""
 
@@ -47,14 +49,20 @@ def _is_metadata(value: Any) -> bool:
     return isinstance(value, list) and [type(field) for field in value[:3]] == [str, str, list]
 
 
-def _downloads(section: Path) -> Iterator[Path]:
+def _wheels(section: Path) -> Iterator[Path]:
+    yield from _named(section, rf"{DRAFT_PREFIX}\w+")
+    for folder in _named(section, rf"{UNPACKED_PREFIX}[0-9a-f]{{24}}"):
+        if (folder / MANIFEST).exists():
+            yield folder
     for folder in _named(section, r"[0-9a-f]{24}"):
         journal = _json_in(folder / ".journal")
         if _has_keys(journal, "validators", "done", "sha256"):
             size = sum(journal["done"].values())
-            yield from (p for p in _named(folder, r"[^.].*") if p.stat().st_size == size)
+            yield from (
+                p for p in _named(folder, r"[^.].*") if p.is_file() and p.stat().st_size == size
+            )
         yield from _named(folder, rf"\.lock|\.partial|\.journal|{_SCRATCH}")
-    for folder in _named(section, r"\.staging-\w{8}"):
+    for folder in _named(section, r"\.staging-\w{8}"):  # Of release 0.1.
         yield from _named(folder, r".*\.whl")
 
 
@@ -78,7 +86,7 @@ def _matrix(section: Path) -> Iterator[Path]:
 
 
 FINDERS: dict[str, Callable[[Path], Iterator[Path]]] = {
-    "wheels": _downloads,
+    "wheels": _wheels,
     "pages": _records(lambda value: _has_keys(value, "until", "links")),
     "metadata": _records(_is_metadata),
     "hosts": _records(lambda value: isinstance(value, bool)),

@@ -7,16 +7,13 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from paddle_fit.errors import OperationFailed
 from paddle_fit.files import write_atomically
-
-SECTIONS = ("wheels", "pages", "metadata", "hosts", "matrix")
 
 
 def digest(text: str) -> str:
@@ -67,25 +64,7 @@ class Cache:
         with suppress(OperationFailed):
             write_atomically(self.root / section / f"{digest(key)[:32]}.json", json.dumps(value))
 
-    def _files(self, section: str) -> list[Path]:
-        from paddle_fit.cache_files import FINDERS
-
-        return list(FINDERS[section](self.root / section))
-
-    def sizes(self) -> dict[str, int]:
-        return {name: sum(f.stat().st_size for f in self._files(name)) for name in SECTIONS}
-
-    def clear(self, sections: list[str]) -> None:
-        for file in (file for section in sections for file in self._files(section)):
-            file.unlink(missing_ok=True)
-            with suppress(OSError):
-                file.parent.rmdir()
-
-
-@contextmanager
-def exclusive(lock_file: Path) -> Iterator[None]:
-    """One process at a time. The system releases the lock when its holder dies."""
-    from filelock import FileLock
-
-    with FileLock(lock_file):
-        yield
+    def find(self, *parts: str) -> Path | None:
+        """A read-only cache still serves what it has."""
+        places = (root.joinpath(*parts) for root in (self.writable_root, self.root))
+        return next((place for place in places if place.exists()), None)
