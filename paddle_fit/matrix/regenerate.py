@@ -14,9 +14,9 @@ from paddle_fit.cache.folder import Cache
 from paddle_fit.events import Reporter
 from paddle_fit.files import write_atomically
 from paddle_fit.matrix.build import PADDLE_SOURCE, PYPI_SOURCE, Matrix
-from paddle_fit.matrix.hosted import documented_builds, with_documented_facts
+from paddle_fit.matrix.hosted import with_documented_rows
 from paddle_fit.matrix.learning import Learner
-from paddle_fit.matrix.snapshot import BUNDLED, serialise
+from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot, serialise
 from paddle_fit.matrix.store import Store
 from paddle_fit.net.http import Http
 from paddle_fit.net.pipconfig import PYPI, read_pip_config
@@ -38,11 +38,6 @@ def regenerate(scrape_paddle: bool, measure_hosted: int, reporter: Reporter) -> 
     learner.measure([build for build in reversed(on_pypi) if build.is_gpu and not build.needs])
     learner.read([(b, b.files[-1]) for b in on_pypi if not b.is_gpu and not b.read])
 
-    def with_documented_rows(matrix: Matrix) -> Matrix:
-        seen = Matrix(build for build in matrix if build.fetched)
-        unseen = [build for build in documented_builds() if not seen.get(build.key)]
-        return seen.with_builds(with_documented_facts(build, seen) for build in unseen)
-
     learner.matrix = store.commit(with_documented_rows)
     if scrape_paddle:
         learner.update([PADDLE_SOURCE])
@@ -59,7 +54,9 @@ def regenerate(scrape_paddle: bool, measure_hosted: int, reporter: Reporter) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--paddle", action="store_true", help="read Paddle's own hosts too")
+    hosts = parser.add_mutually_exclusive_group()
+    hosts.add_argument("--paddle", action="store_true", help="read Paddle's own hosts too")
+    hosts.add_argument("--offline", action="store_true", help="only apply the data files")
     parser.add_argument(
         "--measure-hosted",
         type=int,
@@ -68,7 +65,11 @@ def main() -> None:
         help="with --paddle, measure the N newest unmeasured builds there",
     )
     arguments = parser.parse_args()
-    matrix, text = serialise(regenerate(arguments.paddle, arguments.measure_hosted, _Printer()))
+    matrix, text = serialise(
+        with_documented_rows(read_snapshot(BUNDLED, trusted=True))
+        if arguments.offline
+        else regenerate(arguments.paddle, arguments.measure_hosted, _Printer())
+    )
     write_atomically(BUNDLED, text)
     print(f"{BUNDLED}: {len(matrix)} builds, id {matrix.id}")
 
