@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from paddle_fit import facts
@@ -15,7 +17,7 @@ from paddle_fit.machine.interpreter import Environment
 from paddle_fit.machine.system import assumed_system, detect_system
 from paddle_fit.machine.target import PLATFORMS, Driver, Python, Target
 from paddle_fit.options import Options
-from paddle_fit.text import listing, one_line, printable
+from paddle_fit.text import listing, one_line
 from paddle_fit.versions import Dotted, dotted, dotted_flag
 
 MAX_TARGET_FILE = 2_000_000
@@ -85,32 +87,70 @@ def _this_machine(options: Options, environment: Environment) -> Target:
     )
 
 
-def _saved(name: str, options: Options, environment: Callable[[], Environment]) -> Target:
+def _from_profile(
+    target: Target, options: Options, environment: Callable[[], Environment]
+) -> Target:
+    if _platform(options, target.platform) != target.platform:
+        described = _assumed(options, environment, target.platform)
+        return described._replace(gpus=target.gpus, driver=target.driver, label=target.label)
+    if options.python_version:
+        return target._replace(python=python_named(options.python_version, target.platform))
+    return target._replace(python=environment().python) if options.python else target
+
+
+@contextmanager
+def _reading(label: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{label}: {error.message}", error.hint) from None
+
+
+def _from_smi(
+    text: str, label: str, options: Options, environment: Callable[[], Environment]
+) -> list[Target]:
     from paddle_fit.machine.gpus import identified
+    from paddle_fit.machine.smi import SAVE_AGAIN
+    from paddle_fit.machine.smi_hosts import parse_output
+
+    with _reading(label):
+        reports = parse_output(text)
+    if not any(report.gpus or (options.gpu and report.driver != Driver()) for report in reports):
+        raise BadInput(
+            f"{label} is neither a machine profile nor nvidia-smi output that lists a GPU.",
+            SAVE_AGAIN,
+        )
+    targets = []
+    hosts = Counter(report.host for report in reports)
+    for number, report in enumerate(reports, 1):
+        machine = f"{report.host} machine {number}" if hosts[report.host] > 1 else report.host
+        own_label = f"{label} ({machine.strip()})" if machine else label
+        with _reading(own_label):
+            if not report.gpus and not options.gpu:
+                raise BadInput(f"The output shows {report.driver} but no GPU.", SAVE_AGAIN)
+            gpus = () if options.gpu else tuple(map(identified, report.gpus))
+        target = _assumed(options, environment, "windows" if report.windows else "linux")
+        targets.append(
+            target._replace(
+                gpus=gpus,
+                driver=report.driver,
+                system=target.system._replace(wsl=report.wsl and target.platform != "windows"),
+                label=own_label,
+                notes=(*report.notes, *target.notes),
+            )
+        )
+    # The oldest driver limits the choice most, so it is shown first.
+    return sorted(targets, key=lambda each: (not each.driver.version, each.driver.version or ()))
+
+
+def _saved(name: str, options: Options, environment: Callable[[], Environment]) -> list[Target]:
     from paddle_fit.machine.profile import parse_profile
-    from paddle_fit.machine.smi import parse_output
 
     text = read_text(Path(name), "a target file", MAX_TARGET_FILE)
     label = one_line(Path(name).name)
     if text.lstrip().startswith("{"):
-        target = parse_profile(text, label)
-        if _platform(options, target.platform) != target.platform:
-            described = _assumed(options, environment, target.platform)
-            return described._replace(gpus=target.gpus, driver=target.driver, label=label)
-        if options.python_version:
-            return target._replace(python=python_named(options.python_version, target.platform))
-        return target._replace(python=environment().python) if options.python else target
-    report = parse_output(printable(text.replace("\t", "  ").replace("\xa0", " ")))
-    if not report.gpus and not (options.gpu and report.driver != Driver()):
-        raise BadInput(
-            f"{name} is neither a machine profile nor nvidia-smi output that lists a GPU.",
-            "On that machine, run `paddle-fit detect -o FILE` or `nvidia-smi -q > FILE`.",
-        )
-    return _assumed(options, environment, "windows" if report.windows else "linux")._replace(
-        gpus=() if options.gpu else tuple(map(identified, report.gpus)),
-        driver=report.driver,
-        label=label,
-    )
+        return [_from_profile(parse_profile(text, label), options, environment)]
+    return _from_smi(text, label, options, environment)
 
 
 def overridden(target: Target, options: Options) -> Target:
@@ -121,14 +161,15 @@ def overridden(target: Target, options: Options) -> Target:
     glibc = _glibc(options)
     if glibc and glibc != target.system.glibc and target.platform != "windows":
         note = f"Assumed: a distribution with glibc {glibc}, AVX and no CUDA libraries."
-        target = target._replace(system=assumed_system(target.platform, glibc), notes=(note,))
+        system = assumed_system(target.platform, glibc)._replace(wsl=target.system.wsl)
+        target = target._replace(system=system, notes=(note,))
     return target._replace(gpu_problem="") if target.gpus else target
 
 
 def describe(options: Options, environment: Callable[[], Environment]) -> tuple[Target, ...]:
     """``environment`` is called only if this machine's interpreter matters."""
     if options.target:
-        targets = [_saved(name, options, environment) for name in options.target]
+        targets = [each for name in options.target for each in _saved(name, options, environment)]
     elif options.describes_another_machine:
         targets = [_assumed(options, environment, "linux")]
     else:

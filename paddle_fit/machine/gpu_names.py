@@ -18,6 +18,8 @@ _FILLER = frozenset(
 )
 _SERIES = ("quadro", "gtx", "rtx", "gt", "grid")
 _PACKAGING = r"\b(\d+g\.)?\d+ ?g[bi]{0,2}\b|\b(sxm|hbm)\d?e?\b|(?<=\d)-\d{1,3}[abcqde]\b"
+# A vGPU type is its board, MIG's slices if any, the memory and the series: A100D-3-40C.
+_VGPU = r"(?:grid |nvidia )?(.+?)(?: dc)?(?:-\d)?-\d{1,3}(?:[abcq]|b4|cme)"
 _NUMBER = r"(?:sm|compute|cc)?[ _]?(\d{1,2}\.\d|[1-9]\d|1[0-3]\d)[af]?"
 
 
@@ -63,13 +65,24 @@ def _matches(key: str) -> list[Gpu]:
     return _choices(short) or [gpu for known, gpu in _known().items() if _short(known) == short]
 
 
+def _vgpu_board(name: str) -> list[Gpu]:
+    found = re.fullmatch(_VGPU, name)
+    if not found:
+        return []
+    # Letters after the number tell memory sizes and form factors apart: V100DX, H100XM.
+    key = re.sub(r"(?<=\d)[cdlmpsx]{1,3}$", "", "".join(_words(found[1])))
+    # Later RTX boards say Ada, A or PRO; the bare number is Turing's Quadro.
+    return _matches(f"quadro{key}" if re.fullmatch(r"rtx\d+", key) else key)
+
+
 def parse_gpu(text: str) -> Gpu:
     """Read ``RTX 3090``, ``8.6``, ``sm_86`` or ``86``."""
     typed = one_line(text, 100)
     if (number := re.fullmatch(_NUMBER, typed.lower())) and Capability.parse(number[1]).major >= 2:
         return Gpu("", Capability.parse(number[1]))
     key = "".join(_words(re.sub(_PACKAGING, " ", typed.lower().replace("_", " "))))
-    matches = _matches(key)
+    boards = _vgpu_board(typed.lower().replace("_", " "))
+    matches = [gpu._replace(name=typed) for gpu in boards] or _matches(key)
     if not matches:
         # These endings never change the chip's generation.
         base = re.sub(r"(?<=\d)(ti|super|sff|s|d|v2)+$", "", key)

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from paddle_fit.errors import BadInput
 from paddle_fit.machine.gpu_names import parse_gpu
-from paddle_fit.machine.smi import Report, SeenGpu, parse_csv, parse_output
+from paddle_fit.machine.smi import Report, SeenGpu, parse_table
+from paddle_fit.machine.smi_csv import parse_csv
 from paddle_fit.machine.target import Driver, Gpu, System
 from paddle_fit.processes import Outcome, run, script
 from paddle_fit.text import last_lines, one_line
@@ -65,17 +66,23 @@ def _ask_smi(program: str) -> Report:
         outcome = run([program, f"--query-gpu={fields}", "--format=csv,noheader"], PROBE_SECONDS)
         if outcome.status is None:
             break
-        if outcome.status == 0 and (report := parse_csv(outcome.stdout)).gpus:
-            return report
+        with suppress(BadInput):
+            if outcome.status == 0 and (found := parse_csv(f"{fields}\n{outcome.stdout}")):
+                return Report([gpu for each in found for gpu in each.gpus], found[0].driver)
     else:
         outcome = run([program], PROBE_SECONDS)
-    return parse_output(_output(outcome, "nvidia-smi"))
+    return parse_table(_output(outcome, "nvidia-smi"))
 
 
 def identified(seen: SeenGpu) -> Gpu:
     name = one_line(seen.name, 100)
     with suppress(ValueError):
         return Gpu(name, Capability.parse(seen.capability or ""))
+    if re.fullmatch(r"(?i)\[?(N/A|ERR!|Unknown Error)?\]?", name):
+        raise BadInput(
+            "nvidia-smi shows a GPU without its name.",
+            "Add --gpu, or save the whole output of `nvidia-smi -q` instead.",
+        )
     if name.endswith("..."):
         # Only a model that a dash or a space has closed is whole: "A100..." may be an A1000.
         with suppress(BadInput):

@@ -1,18 +1,37 @@
-"""Reading what nvidia-smi prints: its table, ``-L``, ``-q`` or a CSV query."""
+"""Reading nvidia-smi's own layouts: its table, ``-L``, ``-q`` and ``-q -x``."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from paddle_fit.errors import BadInput
 from paddle_fit.machine.target import Driver
 from paddle_fit.versions import optional_dotted
 
-_NAME_PATTERNS = (
-    r"\|\s{1,4}\d{1,2}\s{1,3}([A-Za-z][^|\n]{1,45}?)\s{1,30}(?:On|Off|WDDM|TCC|MCDM|N/A)\s{0,4}\|",
-    r"GPU \d{1,2}: ([^\n(]{2,60}(?:\(Pascal\) )?)\(UUID",
-    r"Product Name\s{1,60}: ([^\n]{2,60})",
-)
+SAVE_AGAIN = "On that machine, run `paddle-fit detect -o FILE` or `nvidia-smi -q > FILE`."
+WINDOWS_MODELS = ("WDDM", "TCC", "MCDM")
+_VERSION = r"\d{1,4}(?:\.\d{1,3}){1,2}"
+_BUS_ID = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.\d"
+_MODE = r"On|Off|WDDM|TCC|MCDM"
+# Items are not tied to the start of a line: pasted output gains prefixes and loses its spacing.
+_ITEM = rf"""(?aix)
+    (?<!Guest\ )(?<!Host\ )(?:Driver|KMD)\ Version\ *:\ *(?P<driver>{_VERSION})
+  | CUDA\ (?:UMD\ )?Version\ *:\ *(?P<cuda>{_VERSION})
+  | Attached\ GPUs\ *:\ *(?P<attached>\d{{1,4}})
+  | \bGPU\ (?P<section>{_BUS_ID})(?!:)
+  # A vGPU guest's licence has a "Product Name" too.
+  | Licensed\ Product\W{{1,80}}Product\ Name
+  | Product\ Name\ *:\ *(?P<product>[^\n"]*)
+  | Persistence\ Mode\ *:\ *(?P<persistence>Enabled|Disabled)
+  | Current\ *:\ *(?P<model>WDDM|TCC|MCDM)
+  | \bGPU\ (?P<listed>\d{{1,3}}):\ (?P<listed_name>[^\n]{{1,100}}?)\ \(UUID
+  # Rows of processes and of MIG devices start with a GPU's index too, but have no mode or bus id.
+  | \|\ {{0,8}}(?P<row>\d{{1,3}})\.?\ +(?P<row_cell>[^|\n]{{1,100}})
+    (?:(?:(?<=\ On)|(?<=\ Off)|(?<=WDDM)|(?<=TCC)|(?<=MCDM))\*?\ {{0,8}}(?=\|)
+      |(?=\|\ {{0,8}}(?:{_BUS_ID}|N/A|ERR!)))
+"""
 
 
 class SeenGpu(NamedTuple):
@@ -22,51 +41,120 @@ class SeenGpu(NamedTuple):
 
 
 class Report(NamedTuple):
+    """What one machine showed."""
+
     gpus: list[SeenGpu]
-    driver: Driver
-    windows: bool = False
+    driver: Driver = Driver()
+    driver_model: bool = False
+    """Whether a GPU has one of ``WINDOWS_MODELS``, which Windows and WSL both show."""
+    persistence: bool = False
+    """Whether a GPU has a persistence mode, which only Linux and WSL show."""
+    host: str = ""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def windows(self) -> bool:
+        return self.driver_model and not self.persistence
+
+    @property
+    def wsl(self) -> bool:
+        return self.driver_model and self.persistence
 
 
-def _first(pattern: str, text: str) -> str | None:
-    found = re.search(pattern, text, re.IGNORECASE)
-    return found[1] if found else None
+def _starts_another(item: re.Match[str], earlier: list[re.Match[str]]) -> bool:
+    """Outputs that were joined start again with a driver, a GPU's index or another layout."""
+    if item["driver"]:
+        return any(
+            each["driver"] not in (None, item["driver"])
+            or each["product"]
+            or each["row"]
+            or each["listed"]
+            for each in earlier
+        )
+    for layout, others in (("row", ("listed", "product")), ("listed", ("row", "product"))):
+        if item[layout]:
+            return any(
+                int(each[layout] or -1) >= int(item[layout]) or any(each.group(*others))
+                for each in earlier
+            )
+    return False
 
 
-def parse_csv(text: str) -> Report:
-    """Fields are told by their shape, so their order and a header do not matter."""
-    gpus, driver = [], None
-    for line in text.splitlines():
-        name, capability, uuid = "", None, ""
-        for field in (each.strip(" \"'") for each in re.split(r"[,;|\t]| {2,}", line)):
-            if re.fullmatch(r"\d{3}\.\d{1,3}(\.\d{1,3})?", field):
-                driver = field
-            elif re.fullmatch(r"\d{1,2}\.\d", field):
-                capability = field
-            elif field.upper().startswith("GPU-"):
-                uuid = field
-            elif not name and re.match(
-                r"(?i)(nvidia|geforce|tesla|quadro|titan|grid) |[a-z]{1,3} ?\d", field
-            ):
-                name = field
-        if name:
-            gpus.append(SeenGpu(name, capability, uuid))
-    return Report(gpus, Driver(optional_dotted(driver)))
+def _report(items: list[re.Match[str]]) -> Report:
+    names: list[str] = []
+    values: dict[str, str] = {}
+    for item in items:
+        values.update((key, value) for key, value in item.groupdict().items() if value)
+        if item["section"]:
+            names.append("")
+        elif item["product"]:
+            if names[-1:] == [""]:
+                names.pop()
+            names.append(item["product"])
+        elif item["listed"]:
+            names.append(item["listed_name"])
+        elif item["row"]:
+            name, _, mode = item["row_cell"].rstrip("* ").rpartition(" ")
+            has_mode = re.fullmatch(f"(?i){_MODE}|N/A|ERR!", mode)
+            names.append(name if has_mode else item["row_cell"])
+            if mode.upper() in WINDOWS_MODELS:
+                values["model"] = mode
+    return _assemble(names, values)
 
 
-def parse_table(text: str) -> Report:
-    names = next(filter(None, (re.findall(p, text, re.IGNORECASE) for p in _NAME_PATTERNS)), [])
+def _assemble(names: list[str], values: dict[str, str]) -> Report:
+    attached = int(values.get("attached", 0))
+    partial = attached > len(names)
     return Report(
         [SeenGpu(name.strip()) for name in names],
-        Driver(
-            optional_dotted(
-                _first(r"(?:Driver|KMD) Version\s{0,60}: ?(\d{3}\.\d{1,3}(?:\.\d{1,3})?)", text)
-            ),
-            optional_dotted(_first(r"CUDA (?:UMD )?Version\s{0,60}: ?(\d{1,2}\.\d{1,2})", text)),
-        ),
-        windows=bool(re.search(r"(?i)\b(WDDM|TCC|MCDM)\s{0,4}\|", text)),
+        Driver(optional_dotted(values.get("driver")), optional_dotted(values.get("cuda"))),
+        driver_model="model" in values,
+        persistence="persistence" in values,
+        notes=(f"The output shows only {len(names)} of {attached} attached GPUs.",) * partial,
     )
 
 
-def parse_output(text: str) -> Report:
-    table = parse_table(text)
-    return table if table.gpus or table.driver != Driver() else parse_csv(text)
+def parse_text(text: str) -> list[Report]:
+    """One report for each table, ``-L`` list or ``-q`` log."""
+    outputs: list[list[re.Match[str]]] = []
+    for item in re.finditer(_ITEM, text.replace("\t", " ")):
+        if not outputs or _starts_another(item, outputs[-1]):
+            outputs.append([])
+        outputs[-1].append(item)
+    return [report for report in map(_report, outputs) if report.gpus or report.driver != Driver()]
+
+
+def parse_table(text: str) -> Report:
+    """All that the fragments in a log show, taken as one machine."""
+    reports = parse_text(text)
+    return Report(
+        [gpu for report in reports for gpu in report.gpus],
+        next((report.driver for report in reports if report.driver != Driver()), Driver()),
+        driver_model=any(report.windows for report in reports),
+    )
+
+
+def parse_xml(text: str) -> Iterator[Report]:
+    from xml.etree import ElementTree
+
+    # Starting at the root element leaves out the DOCTYPE, and with it any entity.
+    for document in text.split("<nvidia_smi_log>")[1:]:
+        body, end, _ = document.partition("</nvidia_smi_log>")
+        try:
+            root = ElementTree.fromstring(f"<nvidia_smi_log>{body}{end}")
+        except ElementTree.ParseError as fault:
+            raise BadInput(f"The XML is cut short or damaged: {fault}.", SAVE_AGAIN) from None
+        wanted = {
+            "driver": (("kmd_version", "driver_version"), _VERSION),
+            "cuda": (("cuda_umd_version", "cuda_version"), _VERSION),
+            "attached": (("attached_gpus",), r"\d{1,4}"),
+            "model": (("gpu/driver_model/current_dm",), "|".join(WINDOWS_MODELS)),
+            "persistence": (("gpu/persistence_mode",), "Enabled|Disabled"),
+        }
+        values = {
+            key: found[0]
+            for key, (paths, pattern) in wanted.items()
+            for path in paths
+            if (found := re.match(pattern, root.findtext(path, "").strip()))
+        }
+        yield _assemble([gpu.findtext("product_name", "") for gpu in root.findall("gpu")], values)

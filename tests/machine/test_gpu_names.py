@@ -38,6 +38,29 @@ def test_names_as_people_type_them(name, capability):
     assert str(parse_gpu(name).capability) == capability
 
 
+@pytest.mark.parametrize(
+    ("name", "capability"),
+    [
+        ("GRID M60-8Q", "5.2"),
+        ("GRID P100C-12Q", "6.0"),
+        ("GRID V100DX-32C", "7.0"),
+        ("GRID T4-8Q", "7.5"),
+        ("GRID RTX6000-24Q", "7.5"),
+        ("GRID RTX8000P-48C", "7.5"),
+        ("GRID A100D-40C", "8.0"),
+        ("GRID A100-3-20C", "8.0"),
+        ("NVIDIA A10-24Q", "8.6"),
+        ("NVIDIA RTXA6000-12Q", "8.6"),
+        ("NVIDIA RTX6000-Ada-48Q", "8.9"),
+        ("NVIDIA L40S-48Q", "8.9"),
+        ("NVIDIA H100XM-1-10C", "9.0"),
+        ("NVIDIA RTX Pro 6000 Blackwell DC-48Q", "12.0"),
+    ],
+)
+def test_a_vgpu_type_names_its_board(name, capability):
+    assert str(parse_gpu(name).capability) == capability
+
+
 def test_every_listed_name_finds_its_own_entry():
     for group in facts.load("gpus.json")["groups"]:
         for name in group["names"].split(", "):
