@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -111,7 +110,7 @@ def _from_smi(
 ) -> list[Target]:
     from paddle_fit.machine.gpus import identified
     from paddle_fit.machine.smi import SAVE_AGAIN
-    from paddle_fit.machine.smi_hosts import parse_output
+    from paddle_fit.machine.smi_hosts import merge_alike, parse_output
 
     with _reading(label):
         reports = parse_output(text)
@@ -121,10 +120,8 @@ def _from_smi(
             SAVE_AGAIN,
         )
     targets = []
-    hosts = Counter(report.host for report in reports)
-    for number, report in enumerate(reports, 1):
-        machine = f"{report.host} machine {number}" if hosts[report.host] > 1 else report.host
-        own_label = f"{label} ({machine.strip()})" if machine else label
+    for report in merge_alike(reports):
+        own_label = f"{label} ({report.host})" if report.host else label
         with _reading(own_label):
             if not report.gpus and not options.gpu:
                 raise BadInput(f"The output shows {report.driver} but no GPU.", SAVE_AGAIN)
@@ -161,8 +158,7 @@ def overridden(target: Target, options: Options) -> Target:
     glibc = _glibc(options)
     if glibc and glibc != target.system.glibc and target.platform != "windows":
         note = f"Assumed: a distribution with glibc {glibc}, AVX and no CUDA libraries."
-        system = assumed_system(target.platform, glibc)._replace(wsl=target.system.wsl)
-        target = target._replace(system=system, notes=(note,))
+        target = target._replace(system=assumed_system(target.platform, glibc), notes=(note,))
     return target._replace(gpu_problem="") if target.gpus else target
 
 

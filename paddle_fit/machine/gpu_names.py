@@ -49,20 +49,20 @@ def generation(capability: Capability) -> str:
     return str(below[-1]["generation"]) if below else "Fermi or older"
 
 
-def _choices(short: str) -> list[Gpu]:
-    """What an ambiguous name may mean."""
+@cache
+def _by_short_name() -> dict[str, list[Gpu]]:
+    """What a name may mean without its series."""
+    meanings: dict[str, list[Gpu]] = {}
+    for key, gpu in _known().items():
+        meanings.setdefault(_short(key), []).append(gpu)
     for entry in facts.load("gpus.json")["ambiguous"]:
-        ambiguous = "".join(_words(entry["name"]))
-        if short == _short(ambiguous):
-            return [parse_gpu(choice) for choice in entry["choices"]]
-    return []
+        choices = [parse_gpu(choice) for choice in entry["choices"]]
+        meanings[_short("".join(_words(entry["name"])))] = choices
+    return meanings
 
 
 def _matches(key: str) -> list[Gpu]:
-    if key in _known():
-        return [_known()[key]]
-    short = _short(key)
-    return _choices(short) or [gpu for known, gpu in _known().items() if _short(known) == short]
+    return [_known()[key]] if key in _known() else _by_short_name().get(_short(key), [])
 
 
 def _vgpu_board(name: str) -> list[Gpu]:
@@ -75,18 +75,26 @@ def _vgpu_board(name: str) -> list[Gpu]:
     return _matches(f"quadro{key}" if re.fullmatch(r"rtx\d+", key) else key)
 
 
+def _key(name: str) -> str:
+    return "".join(_words(re.sub(_PACKAGING, " ", name.lower().replace("_", " "))))
+
+
+def gpus_named(name: str) -> list[Gpu]:
+    """Every GPU that the name may mean."""
+    boards, key = _vgpu_board(name.lower().replace("_", " ")), _key(name)
+    if not boards and (exact := _matches(key)):
+        return exact
+    # These endings never change the chip's generation.
+    base = re.sub(r"(?<=\d)(ti|super|sff|s|d|v2)+$", "", key)
+    return [gpu._replace(name=name) for gpu in boards or _matches(base)]
+
+
 def parse_gpu(text: str) -> Gpu:
     """Read ``RTX 3090``, ``8.6``, ``sm_86`` or ``86``."""
     typed = one_line(text, 100)
     if (number := re.fullmatch(_NUMBER, typed.lower())) and Capability.parse(number[1]).major >= 2:
         return Gpu("", Capability.parse(number[1]))
-    key = "".join(_words(re.sub(_PACKAGING, " ", typed.lower().replace("_", " "))))
-    boards = _vgpu_board(typed.lower().replace("_", " "))
-    matches = [gpu._replace(name=typed) for gpu in boards] or _matches(key)
-    if not matches:
-        # These endings never change the chip's generation.
-        base = re.sub(r"(?<=\d)(ti|super|sff|s|d|v2)+$", "", key)
-        matches = [gpu._replace(name=typed) for gpu in _matches(base)]
+    matches = gpus_named(typed)
     if len({gpu.capability for gpu in matches}) == 1:
         return matches[0]
     if matches:
@@ -96,6 +104,7 @@ def parse_gpu(text: str) -> Gpu:
         )
     import difflib
 
+    key = _key(typed)
     series = key.removesuffix(_short(key))
     by_short = {
         _short(known): gpu.name for known, gpu in _known().items() if known.startswith(series)

@@ -5,10 +5,9 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 
 from paddle_fit.errors import BadInput
-from paddle_fit.machine.gpu_names import parse_gpu
+from paddle_fit.machine.gpu_names import gpus_named
 from paddle_fit.machine.smi import WINDOWS_MODELS, Report, SeenGpu
 from paddle_fit.machine.target import Driver
 from paddle_fit.text import listing, one_line
@@ -32,8 +31,9 @@ _FIRST_QUERY_DRIVER = 319  # The branch that brought --query-gpu.
 
 
 def _cells(line: str) -> Row:
-    separator = next((each for each in ";\t,|" if each in re.sub(r'"[^"]*"', "", line)), None)
-    if separator:
+    unquoted = re.sub(r'"[^"]*"', "", line)
+    separator = max(";\t,|", key=unquoted.count)
+    if separator in unquoted:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     else:
         cells = re.split(r" {2,}", line.strip())
@@ -49,11 +49,8 @@ def _header(row: Row) -> Row | None:
     return header if set(header) & set(_FIELDS) else None
 
 
-def _known_capability(name: str) -> str | None:
-    with suppress(BadInput):
-        if (gpu := parse_gpu(name)).name:
-            return str(gpu.capability)
-    return None
+def _capabilities_of(name: str) -> set[str]:
+    return {str(gpu.capability) for gpu in gpus_named(name[:100])}
 
 
 def _is_branded(cell: str) -> bool:
@@ -62,7 +59,7 @@ def _is_branded(cell: str) -> bool:
 
 def _is_model(cell: str) -> bool:
     """Alone, P4 is a performance state, and a bare number is a reading."""
-    return not re.fullmatch(r"(?i)P(\d|1[0-5])|[^a-z]*", cell) and bool(_known_capability(cell))
+    return not re.fullmatch(r"(?i)P(\d|1[0-5])|[^a-z]*", cell) and bool(_capabilities_of(cell))
 
 
 def _is_long_driver(cell: str) -> bool:
@@ -139,7 +136,8 @@ def _row_report(header: Row, row: Row, inferred: bool) -> Report:
         fields.get("name", ""), _capability(fields.get("compute_cap", "")), fields.get("uuid", "")
     )
     driver = _driver(fields.get("driver_version", ""))
-    if inferred and gpu.capability and _known_capability(gpu.name) not in (None, gpu.capability):
+    expected = _capabilities_of(gpu.name) if inferred and gpu.capability else None
+    if expected and gpu.capability not in expected:
         raise BadInput(
             f"There is no header to say what {gpu.capability} is; it is not the compute "
             f"capability of {gpu.name}.",
@@ -177,7 +175,12 @@ def _headerless(rows: list[Row]) -> Iterator[Report]:
         by_width.setdefault(len(row), []).append(row)
     for alike in by_width.values():
         header = _infer_header(alike)
-        if "name" in header or "driver_version" in header:  # Anything else is a title or a prompt.
+        if set(filter(None, header)) == {"compute_cap"}:
+            raise BadInput(
+                f"There is no header to say what {one_line(', '.join(alike[0]), 80)!r} is.",
+                _WITH_HEADER,
+            )
+        if any(header):  # Anything else is a title or a prompt.
             yield from (_row_report(header, row, inferred=True) for row in alike)
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 
 from paddle_fit.errors import BadInput
 from paddle_fit.machine.smi import Report, parse_text, parse_xml
 from paddle_fit.machine.smi_csv import parse_csv
 from paddle_fit.machine.target import Driver
-from paddle_fit.text import last_lines, one_line, printable
+from paddle_fit.text import last_lines, listing, one_line, printable
 
 # pdsh, clush and srun --label.
 _PREFIX = r" {0,8}(?!(?i:warning):)([\w.@-]{1,253}):(?: |$)(.*)"
@@ -118,3 +119,15 @@ def parse_output(text: str) -> list[Report]:
             )
         reports += [report._replace(host=report.host or host) for report in found]
     return reports
+
+
+def merge_alike(reports: list[Report]) -> list[Report]:
+    """One report for each kind of machine, which names all its hosts: a cluster has few kinds."""
+    outputs = Counter(report.host for report in reports)
+    kinds: dict[object, tuple[Report, list[str]]] = {}
+    for number, report in enumerate(reports, 1):
+        gpus = tuple((gpu.name, gpu.capability) for gpu in report.gpus)
+        kind = (gpus, report.driver, report.windows, report.wsl, report.notes)
+        host = f"{report.host} machine {number}" if outputs[report.host] > 1 else report.host
+        kinds.setdefault(kind, (report, []))[1].append(host.strip())
+    return [report._replace(host=listing(filter(None, hosts))) for report, hosts in kinds.values()]

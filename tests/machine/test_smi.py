@@ -172,6 +172,7 @@ def test_any_columns_in_any_order_and_dialect():
     ("text", "words"),
     [
         ("NVIDIA H200, 520.61, 572.83\n", "whether '520.61' or '572.83' is the driver"),
+        ("Tesla T4, 470.86, 7.5\nMystery, 8.6\n", "what 'Mystery, 8.6' is"),
         ("Tesla T4, 2.0\n", "not the compute capability of Tesla T4"),
         ("Tesla T4, 470.86\nMystery, 470.86\n", "Unknown GPU 'Mystery'"),
         ("name, driver_version\nTesla T4, 470.86\nTesla P4\n", "does not have the header's"),
@@ -225,3 +226,8 @@ def test_one_build_is_chosen_for_all_the_hosts_of_a_file(fit):
     Path("fleet").write_text("a: NVIDIA L4, 580.65.06\nb: Tesla T4, 470.57.02\n")
     result = fit("resolve --offline --json --target fleet --python-version 3.11").json
     assert (len(result["targets"]), result["build"]["cuda"]) == (2, "11.8")
+
+
+def test_hosts_that_are_alike_share_a_target():
+    text = "a: Tesla T4, 470.57.02\nb: Tesla P4, 470.57.02\nc: Tesla T4, 470.57.02\n"
+    assert [each.label for each in targets(text)] == ["smi.txt (a and c)", "smi.txt (b)"]
