@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
 import threading
 from collections.abc import Iterator
@@ -13,48 +13,38 @@ from paddle_fit.errors import BadInput, OperationFailed
 from paddle_fit.text import byte_size
 
 MAX_TEXT_FILE = 16_000_000
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
-def wide_encoding(head: bytes) -> str | None:
-    """UTF-16 or UTF-32, told by the byte order mark or by where the zero bytes fall."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0:4096:2], head[1:4096:2]
-    if odd.count(0) > len(odd) / 3 and even.count(0) < len(even) / 10:
-        return "utf-16-le"
-    if even.count(0) > len(even) / 3 and odd.count(0) < len(odd) / 10:
-        return "utf-16-be"
-    return None
+def decode(data: bytes, name: object = "The text") -> str:
+    """A user's text: Unicode in any form, or a Chinese or Western Windows code page."""
+    from charset_normalizer import from_bytes
 
-
-def decode_narrow(data: bytes) -> str:
-    """UTF-8, else the Chinese Windows code page, else the Western one."""
-    for encoding in ("utf-8", "gb18030"):
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    return data.decode("cp1252", "replace")
-
-
-def decode(data: bytes) -> str:
-    wide = wide_encoding(data)
-    text = data.decode(wide, "replace") if wide else decode_narrow(data)
-    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+    # Left to judge by looks, it takes short requirements such as "x[a,b]~=1.*" for UTF-16. So it
+    # is offered one form of Unicode, and too small a sample to prefer a code page to that.
+    form = json.detect_encoding(data)
+    reading = from_bytes(
+        data,
+        cp_isolation=[form, "gb18030", "cp1252"]
+        if form == "utf-8"
+        else [form.removesuffix("-sig")],
+        steps=1,
+        chunk_size=1,
+        threshold=float("inf"),
+        preemptive_behaviour=False,
+    ).best()
+    if reading is None:
+        raise BadInput(
+            f"{name} is not in UTF-8, UTF-16, UTF-32, GBK or Windows-1252.",
+            "Check that it is the right file, and save it as UTF-8.",
+        )
+    return str(reading).replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def unreadable(what: str, path: object, error: OSError) -> BadInput:
     return BadInput(f"Cannot read {what} {path}: {error.strerror or error}.", "Check the path.")
 
 
-def read_text(path: Path, what: str, limit: int = MAX_TEXT_FILE) -> str:
+def read_bytes(path: Path, what: str, limit: int) -> bytes:
     try:
         with path.open("rb") as stream:
             data = stream.read(limit + 1)
@@ -65,7 +55,11 @@ def read_text(path: Path, what: str, limit: int = MAX_TEXT_FILE) -> str:
             f"{path} is over {byte_size(limit)}, the limit for {what}.",
             "Check that it is the right file.",
         )
-    return decode(data)
+    return data
+
+
+def read_text(path: Path, what: str, limit: int = MAX_TEXT_FILE) -> str:
+    return decode(read_bytes(path, what, limit), path)
 
 
 def require_known_format(found: int, newest: int, name: object, kind: str) -> None:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
-from paddle_fit.files import decode_narrow, wide_encoding
 from paddle_fit.text import ESCAPE_CODES, one_line
 
 _CHUNK = 1 << 21
@@ -16,6 +16,8 @@ _REACH = 700
 _MAX_HITS = 12
 _MAX_TRIES_PER_CHUNK = 400
 _DIGITS = b"0123456789"
+# Not UTF-32-BE: a log that was rotated while open begins with zeros too.
+_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le")
 
 
 class Hit(NamedTuple):
@@ -25,17 +27,20 @@ class Hit(NamedTuple):
 
 
 def _narrow_text(data: bytes) -> str:
+    """Python and the libraries under it can write to one log, one in UTF-8 and one in GBK."""
     try:
         return data.decode()
     except UnicodeDecodeError:
-        # Python and the libraries under it can write to one log in different encodings.
-        return "\n".join(map(decode_narrow, data.split(b"\n")))
+        lines = data.split(b"\n")
+        return (
+            "\n".join(map(_narrow_text, lines)) if lines[1:] else data.decode("gb18030", "replace")
+        )
 
 
 def _texts(stream: IO[bytes]) -> Iterator[str]:
     data = stream.read(_CHUNK)
-    if wide := wide_encoding(data):
-        decoder = codecs.getincrementaldecoder(wide)("replace")
+    if (encoding := json.detect_encoding(data)) in _WIDE:
+        decoder = codecs.getincrementaldecoder(encoding)("replace")
         while data:
             yield decoder.decode(data)
             data = stream.read(_CHUNK)

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from paddle_fit.errors import BadInput
-from paddle_fit.files import decode
 from paddle_fit.index.pip import run_pip
 from paddle_fit.net.http import Http
 from paddle_fit.wheel.metadata import MAX_METADATA, Metadata, header_fields, parse_metadata
@@ -42,7 +41,7 @@ def _from_pyproject(data: bytes, known: Metadata) -> Metadata | None:
     import tomli
 
     try:
-        project = tomli.loads(decode(data))["project"]
+        project = tomli.loads(data.decode("utf-8-sig", "replace"))["project"]
         if {"dependencies", "optional-dependencies"} & set(project.get("dynamic", ())):
             return None
         optional = project.get("optional-dependencies", {})
@@ -73,7 +72,7 @@ def static_metadata(path: Path) -> Metadata | None:
             f"{path.name} is not a usable sdist: {fault}.", "Choose another version."
         ) from None
     info = files.get("PKG-INFO", b"")
-    fields = header_fields(decode(info))
+    fields = header_fields(info)
     dynamic = {field.lower() for field in fields.get("dynamic", ())}
     if fields.get("metadata-version", [""])[0] >= "2.2" and "requires-dist" not in dynamic:
         return parse_metadata(info)

@@ -10,7 +10,7 @@ from typing import Any
 
 from paddle_fit import facts
 from paddle_fit.cache.folder import digest
-from paddle_fit.files import malformed_as, read_text, require_known_format
+from paddle_fit.files import malformed_as, read_bytes, require_known_format
 from paddle_fit.matrix.build import PROJECTS, Build, Matrix, WheelFile, parse_version
 from paddle_fit.versions import optional_dotted, optional_text
 from paddle_fit.wheel.knowledge import Coverage, Evidence, SystemNeeds
@@ -114,10 +114,10 @@ def _check_row(build: Build) -> None:
 
 def read_snapshot(path: Path, trusted: bool = False) -> Matrix:
     """``trusted`` skips the checks, for the file that ships in the package."""
-    text = read_text(path, "a matrix snapshot", MAX_SNAPSHOT)
+    data = read_bytes(path, "a matrix snapshot", MAX_SNAPSHOT)
     hint = "Copy it again, or make a new one with `paddle-fit matrix update`."
     with malformed_as(f"{path} is corrupt or not a matrix snapshot", hint):
-        document = json.loads(text)
+        document = json.loads(data)
         require_known_format(document["format"], FORMAT, path, "snapshot")
         builds = [build_from_json(row) for row in document["builds"]]
         if not trusted:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from paddle_fit.errors import BadWheel
-from paddle_fit.files import decode
 from paddle_fit.versions import Dotted, dotted
 from paddle_fit.wheel.contents import Contents, read_member
 
@@ -24,8 +23,10 @@ class Metadata(NamedTuple):
     extras: tuple[str, ...] = ()
 
 
-def header_fields(text: str) -> dict[str, list[str]]:
+def header_fields(data: bytes) -> dict[str, list[str]]:
     """The RFC 822 header of a metadata file, by lower-case field name."""
+    # Older tools wrote the author and the description in the local code page.
+    text = b"\n".join(data.splitlines()).decode("utf-8-sig", "replace")
     fields: dict[str, list[str]] = {}
     for line in re.sub(r"\n[ \t]+", " ", text.partition("\n\n")[0]).split("\n"):
         name, colon, value = line.partition(":")
@@ -35,7 +36,7 @@ def header_fields(text: str) -> dict[str, list[str]]:
 
 
 def parse_metadata(data: bytes) -> Metadata:
-    fields = header_fields(decode(data))
+    fields = header_fields(data)
     return Metadata(
         name=fields.get("name", [""])[0],
         version=fields.get("version", [""])[0],
@@ -66,7 +67,8 @@ class VersionFile(NamedTuple):
 def read_version_file(contents: Contents) -> VersionFile:
     for member in _VERSION_FILES:
         if member in contents.sizes:
-            return parse_version_file(decode(read_member(contents, member, MAX_VERSION_FILE)))
+            source = read_member(contents, member, MAX_VERSION_FILE)
+            return parse_version_file(source.decode("utf-8-sig", "replace"))
     return VersionFile()
 
 

@@ -31,6 +31,9 @@ def test_a_log_gets_its_cause_in_every_form(case):
             f"\x1b[36mocr-1  |\x1b[0m 2026-01-01T00:00:00Z {line}\r\n" for line in text.splitlines()
         ),
         text.encode("utf-16"),
+        text.encode("utf-16-le"),
+        text.encode("utf-16-be"),
+        text.encode("utf-32"),
         text.encode("gbk"),
     ]
     assert [first_cause(form) for form in forms] == [expected] * len(forms)
@@ -56,6 +59,28 @@ def test_the_fix_is_for_the_logs_machine(fit):
             "does not show the Paddle version." in result.out
             and result.out.replace("\n", "").isprintable()
         )
+
+
+CRASH = "非法指令 (核心已转储)"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        f"正在加载\n{CRASH}\n".encode() + "系统".encode("gbk"),
+        "正在加载\n".encode() + f"{CRASH}\n".encode("gbk"),
+        f"{CRASH}\n正在".encode()[:-1],
+        f"{CRASH}\n正在".encode("gbk")[:-1],
+        f"{CRASH}\n正在".encode("utf-16")[:-1],
+        b"\0" * 64 + CRASH.encode(),
+        b"\xff\x81\x00\n" + CRASH.encode(),
+        b"loading\n" * 1000 + CRASH.encode("gbk"),
+    ],
+    ids=["mixed", "mixed back", "cut", "cut GBK", "cut UTF-16", "rotated", "noise", "late GBK"],
+)
+def test_a_damaged_or_mixed_log_is_quoted_as_written(monkeypatch, log):
+    monkeypatch.setattr(scanner, "_CHUNK", 4096)
+    assert [finding["evidence"] for finding in paddle_fit.diagnose(log)["findings"]] == [CRASH]
 
 
 def test_a_match_across_chunks_and_after_many_lines_is_found(monkeypatch):

@@ -18,6 +18,7 @@ def as_people_save_it(text):
         windows.encode("utf-16"),
         text.encode("utf-16-le"),
         text.encode("utf-16-be"),
+        text.encode("utf-32"),
         text.encode("gbk"),
         f"\n\n{text}\n\n".encode(),
     ]

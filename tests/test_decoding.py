@@ -1,0 +1,59 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from paddle_fit.files import decode
+from paddle_fit.wheel.metadata import Metadata, parse_metadata
+
+MARKED = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+ASCII = st.characters(min_codepoint=32, max_codepoint=126)
+WORDS = st.sampled_from(["\n", "numpy<2", "x[a,b]~=1.*", "# ", "依赖", "图像", "说明：", "中", "é"])
+TEXTS = st.lists(WORDS | ASCII, max_size=12).map("".join)
+
+
+@settings(max_examples=300)
+@given(ASCII, TEXTS)
+@example("x", "[a,b]~=1.*\n")
+@example("a", "\n# 中\n")
+@example("#", " coding: cp1252\n# 依赖")
+def test_text_comes_back_from_every_form_of_unicode(first, rest):
+    assert decode(rest.encode()) == rest
+    for encoding in MARKED:
+        assert decode(f"\ufeff{rest}".encode(encoding)) == rest
+        assert decode((first + rest).replace("\n", "\r\n").encode(encoding)) == first + rest
+
+
+@settings(max_examples=300)
+@given(TEXTS, st.sampled_from([0, 1000]))
+def test_gbk_comes_back_however_little_of_it_is_chinese(text, ascii_lines):
+    # Some GBK is valid UTF-8 as well, and is read as that. This word never is.
+    text = "numpy\n" * ascii_lines + text + "依赖"
+    assert decode(text.encode("gbk")) == text
+
+
+def test_the_western_code_page_is_read():
+    assert decode("# café\nnumpy".encode("cp1252")) == "# café\nnumpy"
+
+
+@pytest.mark.parametrize("data", [b"numpy # \x81\n", "numpy".encode("utf-16")[:-1]])
+def test_a_file_in_no_known_encoding_is_named(fit, data):
+    Path("in.txt").write_bytes(data)
+    result = fit("lock -r in.txt --offline --gpu T4 --driver 12.6 --python-version 3.11")
+    assert result.status == 2 and "in.txt is not in UTF-8" in result.err
+
+
+def test_metadata_survives_windows_line_ends_and_a_local_code_page():
+    head = b"Name: a\r\nAuthor: Ren\xe9\r\nVersion: 1\r\nRequires-Dist: b\r\n >=2\r\n"
+    assert parse_metadata(head + b"\r\nRequires-Dist: prose\r\n") == Metadata("a", "1", ("b >=2",))
+
+
+def test_a_snapshot_is_read_without_loading_the_detector():
+    code = (
+        "import sys; from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot;"
+        "assert read_snapshot(BUNDLED); print('charset_normalizer' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
