@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import ssl
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -19,62 +21,107 @@ from paddle_fit.net.pipconfig import PipConfig
 FAULTS = (requests.RequestException, urllib3.exceptions.HTTPError, OSError, ValueError)
 
 
-def _tls_context(config: PipConfig, verify: bool) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    env = os.environ
-    bundle = config.cert or env.get("REQUESTS_CA_BUNDLE") or env.get("CURL_CA_BUNDLE")
+@contextmanager
+def _loading(path: str, setting: str) -> Iterator[str]:
     try:
-        if not verify:
-            context.check_hostname = False
-            context.verify_mode = ssl.CERT_NONE
-        elif bundle and os.path.isdir(bundle):
-            context.load_verify_locations(capath=bundle)
-        elif bundle:
-            context.load_verify_locations(os.path.expanduser(bundle))
-        else:
-            context.load_verify_locations(requests.utils.DEFAULT_CA_BUNDLE_PATH)
-            context.load_default_certs()
-        if config.client_cert:
-            context.load_cert_chain(os.path.expanduser(config.client_cert))
+        yield os.path.expanduser(path)
     except OSError as error:
         raise BadInput(
-            f"Cannot load the certificates that pip is configured with: {error}.",
-            "Check `cert` and `client-cert` in `pip config list`.",
+            f"Cannot load the certificates in {path}: {error.strerror or error}.",
+            f"Point `{setting}` at a PEM file. `pip config list` shows pip's own settings.",
         ) from None
+
+
+def _tls_context(config: PipConfig, verify: bool) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    settings = {**os.environ, "cert": config.cert or ""}
+    setting = next(filter(settings.get, ("cert", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")), None)
+    if not verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    elif setting:
+        with _loading(settings[setting], setting) as bundle:
+            if os.path.isdir(bundle):
+                context.load_verify_locations(capath=bundle)
+            else:
+                context.load_verify_locations(bundle)
+    else:
+        with _loading(requests.utils.DEFAULT_CA_BUNDLE_PATH, "cert") as bundle:
+            context.load_verify_locations(bundle)
+            context.load_default_certs()
+    if config.client_cert:
+        with _loading(config.client_cert, "client-cert") as path:
+            context.load_cert_chain(path)
     return context
+
+
+def _is_well_formed(proxy: str) -> bool:
+    try:
+        address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    except ValueError:
+        return False
+    # An "@" after the host means that a password has been taken for the host and port.
+    return bool(address.host) and "@" not in f"{address.request_uri}{address.fragment}"
 
 
 class _Adapter(requests.adapters.HTTPAdapter):
     """Shares one TLS context: loading the certificates for each connection is slow."""
 
-    def __init__(self, config: PipConfig) -> None:
+    def __init__(self, context: ssl.SSLContext) -> None:
         super().__init__(pool_maxsize=64)
-        self._trusted = {host.lower() for host in config.trusted_hosts}
-        self._verified = _tls_context(config, verify=True)
-        self._unverified = _tls_context(config, verify=False)
+        self._context = context
 
     def build_connection_pool_key_attributes(
         self, request: requests.PreparedRequest, verify: Any, cert: Any = None
     ) -> Any:
         host, _ = super().build_connection_pool_key_attributes(request, False, None)
-        address = urlsplit(request.url or "")
-        if {address.hostname, address.netloc} & self._trusted:
-            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-            return host, {"ssl_context": self._unverified, "cert_reqs": "CERT_NONE"}
-        return host, {"ssl_context": self._verified, "cert_reqs": "CERT_REQUIRED"}
+        return host, {"ssl_context": self._context, "cert_reqs": self._context.verify_mode.name}
 
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
         """The context has already settled this."""
 
+    def proxy_manager_for(self, proxy: str, **proxy_kwargs: Any) -> Any:
+        if proxy.lower().startswith("https:"):
+            proxy_kwargs["proxy_ssl_context"] = self._context
+        return super().proxy_manager_for(proxy, **proxy_kwargs)
+
+    def send(self, request: requests.PreparedRequest, *more: Any, **named: Any) -> Any:
+        proxy = requests.utils.select_proxy(request.url or "", named.get("proxies"))
+        # urllib3's own complaint would quote the password.
+        if proxy and not _is_well_formed(proxy):
+            raise requests.exceptions.InvalidProxyURL(
+                "the proxy's address is malformed (in a password, percent-encode / ? and #)"
+            )
+        return super().send(request, *more, **named)
+
+
+class _Session(requests.Session):
+    def __init__(self, config: PipConfig) -> None:
+        super().__init__()
+        # Some of Paddle's hosts are reported to refuse clients that are not pip.
+        self.headers["User-Agent"] = f"paddle-fit/{__version__} (compatible; pip)"
+        self._proxy_is_pips = bool(config.proxy)
+        self._trusted = {host.lower() for host in config.trusted_hosts}
+        self._unverified = _Adapter(_tls_context(config, verify=False))
+        verified = _Adapter(_tls_context(config, verify=True))
+        self.mount("https://", verified)
+        self.mount("http://", verified)
+
+    def get_adapter(self, url: str) -> requests.adapters.BaseAdapter:
+        verified, address = super().get_adapter(url), urlsplit(url)
+        if {address.hostname, address.netloc.lower()} & self._trusted:
+            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+            return self._unverified
+        return verified
+
+    def rebuild_proxies(self, prepared_request: requests.PreparedRequest, proxies: Any) -> Any:
+        """After a redirect, requests would keep the environment's proxy despite NO_PROXY."""
+        kept = proxies if self._proxy_is_pips else {}
+        return super().rebuild_proxies(prepared_request, kept)  # type: ignore[no-untyped-call,unused-ignore]
+
 
 def open_session(config: PipConfig) -> requests.Session:
-    session = requests.Session()
-    # Some of Paddle's hosts are reported to refuse clients that are not pip.
-    session.headers["User-Agent"] = f"paddle-fit/{__version__} (compatible; pip)"
-    adapter = _Adapter(config)
-    session.mount("https://", adapter)
-    session.mount("http://", adapter)
-    return session
+    return _Session(config)
 
 
 def describe(fault: BaseException) -> str:
