@@ -9,7 +9,7 @@ from typing import Any
 
 from paddle_fit.console import health, plans
 from paddle_fit.console.terminal import Terminal
-from paddle_fit.doctor.examination import check_findings
+from paddle_fit.doctor.examination import LIBRARY_CAUSES, check_findings
 from paddle_fit.emit.dockerfile import LINKER_NAME, LOCK_NAME
 from paddle_fit.errors import BadInput, NothingFits
 from paddle_fit.files import unreadable
@@ -193,12 +193,17 @@ def link(
     done = installing.install(session, session.read_inputs(), settings, approve)
     if not done.applied:
         return _not_applied(terminal, done, dry_run)
-    lacking = done.plan.fit.supply is Supply.CONDA
+    build, check = done.plan.build, done.check
+    assert check is not None
+    findings = [f for f in check_findings(check, build) if f.cause in LIBRARY_CAUSES]
+    lacking = done.plan.fit.supply is Supply.CONDA and not check.cudnn
+    findings = [] if lacking else doctoring.with_commands(session, findings, build)
     lines = [*_linked_lines(done), *(done.plan.next_steps[:1] if lacking else ())]
-    terminal.result(
-        "\n".join(lines) or f"{done.plan.build} needs no linking here.", _document(terminal, done)
-    )
-    return int(lacking)
+    lines = lines or [f"{build} needs no linking here."] * (not findings)
+    lines += [health.check_text(check, build.is_gpu), health.findings_text(findings)]
+    terminal.result("\n".join(lines), {**_document(terminal, done), **documents.findings(findings)})
+    # An incomplete --from folder is still linked, and the next one may complete it.
+    return int(lacking or bool(findings and not link_from))
 
 
 def doctor(

@@ -33,9 +33,7 @@ def findings_text(findings: Sequence[Finding]) -> str:
 def check_text(check: Check, gpu_build: bool) -> str:
     if check.needs_driver:
         return (
-            "NOT checked: this build cannot be imported without the NVIDIA driver's libcuda.so.1, "
-            "which is not here. No other library was found missing, but no value was computed. "
-            "Run `paddle-fit doctor` on the GPU machine."
+            "Nothing was checked, for want of a driver. Run `paddle-fit doctor` on the GPU machine."
         )
     if not check.passed:
         return "\n".join(

@@ -178,6 +178,11 @@ def _prove(session: Session, plan: Plan, inputs: Inputs, changed: bool) -> Check
     check = check_installation(
         environment.executable, plan.build.is_gpu, modules, named and not has_driver
     )
+    if check.needs_driver:
+        session.reporter.warn(
+            "NOT checked: this build cannot be imported without the NVIDIA driver's libcuda.so.1, "
+            "which is not here. No other library was found missing, but no value was computed."
+        )
     proven = check.passed and (check.gpu_count or named or not plan.build.is_gpu)
     linked = any(name.startswith("nvidia-cublas") for name in _linked_packages(environment.site))
     with suppress(OSError, OperationFailed):

@@ -1,7 +1,11 @@
 """Nothing outside the environment and the cache is written or removed."""
 
-from tests.support.environments import tree, write_files
-from tests.support.wheels import wheel
+from pathlib import Path
+
+import pytest
+
+from tests.support.environments import CUDNN, tree, write_files
+from tests.support.wheels import save, wheel
 
 CHECKOUT = {
     "setup.py": "",
@@ -19,3 +23,75 @@ def test_a_checkout_on_pythonpath_is_left_alone(machine, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "checkout"))
     assert machine.run("install").status == 0
     assert tree(tmp_path / "checkout") == before
+
+
+def test_a_target_folder_stays_and_its_hiding_is_told(machine, tmp_path, monkeypatch):
+    machine.pip("install", "--no-compile", "--target", str(tmp_path / "vendor"), "numpy")
+    before = tree(tmp_path / "vendor")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "vendor"))
+    result = machine.run("install").json
+    assert "+ numpy 1.26.4" in result["changes"] and "- numpy 2.1.0" not in result["changes"]
+    assert any("in place of numpy 1.26.4" in warning for warning in result["warnings"])
+    assert machine.run("install").json["changes"] == [] and tree(tmp_path / "vendor") == before
+
+
+def test_a_paddle_on_pythonpath_is_neither_changed_nor_hidden_behind(
+    machine, tmp_path, monkeypatch
+):
+    machine.pip("install", "--target", str(tmp_path / "vendor"), machine.publish_paddle("2.6.1"))
+    before = tree(tmp_path / "vendor")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "vendor"))
+    for command in ("install", "link", "doctor --fix"):
+        result = machine.run(command)
+        assert result.status == 2 and str(tmp_path / "vendor") in result.err
+    assert tree(tmp_path / "vendor") == before
+
+
+@pytest.mark.parametrize("in_base", ["paddle", "nvidia-cudnn-cu11<9"])
+def test_the_base_of_a_venv_is_left_alone(machine, tmp_path, in_base):
+    wanted = machine.publish_paddle("2.6.1") if in_base == "paddle" else in_base
+    machine.pip("install", "--no-compile", "--target", str(tmp_path / "base"), wanted)
+    (machine.packages / "base.pth").write_text(str(tmp_path / "base"))
+    before = tree(tmp_path / "base")
+    assert machine.run("install").status == machine.run("link").status == 0
+    assert machine.says(CUDNN) == "8906"
+    assert {n: d for n, d in tree(tmp_path / "base").items() if ".pyc" not in n} == before
+
+
+def test_an_editable_never_gives_way_to_the_indexs_package(machine):
+    machine.pip("install", str(save(Path("mine"), wheel("mylib", "1.0", ["numpy>=2"])).absolute()))
+    machine.site.publish(wheel("mylib", "2.0"))
+    result = machine.run("install").json
+    assert not any("mylib" in change for change in result["changes"])
+    assert any("mylib 1.0 needs numpy>=2" in warning for warning in result["warnings"])
+
+
+def test_a_record_cannot_reach_out(machine, tmp_path):
+    machine.pip("install", "numpy")
+    (tmp_path / "notes.txt").write_text("mine")
+    with (machine.packages / "numpy-2.1.0.dist-info/RECORD").open("a") as record:
+        record.write(f"../../../../notes.txt,,\n{tmp_path}/notes.txt,,\n")
+    assert machine.run("install").status == 0 and (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_a_package_folder_that_links_to_a_checkout(machine, tmp_path):
+    machine.pip("install", "numpy")
+    (machine.packages / "numpy").rename(tmp_path / "checkout")
+    (machine.packages / "numpy").symlink_to(tmp_path / "checkout")
+    before = tree(tmp_path / "checkout"), machine.contents()
+    result = machine.run("install")
+    assert result.status == 3 and "is a link to" in result.err
+    assert (tree(tmp_path / "checkout"), machine.contents()) == before
+
+
+def test_the_check_writes_nothing_in_the_home(machine, tmp_path, monkeypatch):
+    code = "import os; os.makedirs(os.path.expanduser('~/.paddleocr'))"
+    machine.site.publish(wheel("paddleocr", "2.10", files={"paddleocr.py": code}))
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert machine.run("install paddleocr").status == 0 and not (tmp_path / "home").exists()
+
+
+def test_the_plan_names_the_environment_and_a_venv_that_is_not_active(machine):
+    write_files(Path(".venv"), {"pyvenv.cfg": ""})
+    told = machine.run("install --dry-run").err
+    assert f"Changes in {machine.folder}:" in told and ".venv is not active" in told

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.environments import CUDNN
 from tests.support.wheels import save, wheel
-
-CUDNN = "import paddle; print(paddle.device.get_cudnn_version())"
 
 
 @pytest.mark.parametrize("tool", ["auto", "pip", "uv"])

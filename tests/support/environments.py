@@ -1,9 +1,11 @@
 """A real virtual environment, and an index with a small Paddle 2.6 and its NVIDIA wheels."""
 
+import copy
 import hashlib
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy
@@ -12,6 +14,7 @@ import pytest
 from tests.support.wheels import paddle_wheel, wheel
 
 TAG = "py3-none-manylinux1_x86_64"
+CUDNN = "import paddle; print(paddle.device.get_cudnn_version())"
 LOADS_CUDNN = """
 #include <dlfcn.h>
 int cudnn_version() {
@@ -54,10 +57,8 @@ def tree(folder):
 
 class Machine:
     def __init__(self, fit, site, folder, libraries):
-        self.fit, self.site, self.folder, self.libraries = fit, site, folder, libraries
-        self.python = str(folder / "bin/python")
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-        self.packages = next(folder.glob("lib/*/site-packages"))
+        self.fit, self.site, self.libraries = fit, site, libraries
+        self._make_environment(folder)
         for version in ("1.26.4", "2.1.0"):
             site.publish(wheel("numpy", version, files={"numpy/__init__.py": BORROW_NUMPY}))
         site.publish(wheel("setuptools", "80"))
@@ -74,6 +75,17 @@ class Machine:
                 )
             )
         self.publish_paddle("2.6.1")
+
+    def _make_environment(self, folder):
+        self.folder, self.python = folder, str(folder / "bin/python")
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+        self.packages = next(folder.glob("lib/*/site-packages"))
+
+    def another(self):
+        """A new environment, with the same index and cache."""
+        other = copy.copy(self)
+        other._make_environment(Path(tempfile.mkdtemp(dir=self.folder.parent)))
+        return other
 
     def publish_paddle(self, version, **more):
         made = paddle_wheel(

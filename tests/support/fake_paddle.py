@@ -48,6 +48,9 @@ def _cudnn_version():
 
 
 def matmul(left, right):
+    linked = os.path.exists(os.path.join(os.path.dirname(__file__), "libs", "libcublas.so"))
+    if _place != "cpu" and (_FAULT == "any cublas" or (_FAULT == "system cublas" and not linked)):
+        raise OSError("(External) CUBLAS error(1). [Hint: 'CUBLAS_STATUS_NOT_INITIALIZED'.]")
     return Tensor(left.values @ right.values)
 
 

@@ -1,0 +1,349 @@
+"""Real kills and signals in the middle of an install, and other work before the next run."""
+
+import errno
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import uv
+
+from paddle_fit.cli.main import run
+from tests.support.environments import TAG, tree, write_files
+from tests.support.wheels import paddle_wheel, save, wheel
+from tests.support.wholeness import whole_packages
+
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="forks, and sends POSIX signals"),
+    pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
+]
+KILLS = int(os.environ.get("KILLS", 8))
+"""For each kind of later work. A large number tries every point."""
+OLD = {"paddlepaddle_gpu": "3.4.0", "tool": "1", "nvidia_fake": "1", "bystander": "1"}
+NEW = {"paddlepaddle_gpu": "3.5.0", "tool": "2", "nvidia_fake": "2", "bystander": "1", "extra": "1"}
+CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link")
+
+
+def package(name, version, requires=()):
+    files = {f"{name}/{part}.py": f"# {version}" for part in ("__init__", f"only_{version}", "a/b")}
+    script = f"[console_scripts]\n{name} = {name}:main"
+    more = {f"{name}-{version}.dist-info/entry_points.txt": script} if name == "tool" else {}
+    return wheel(name, version, requires, {**files, **more, "shared/__init__.py": ""})
+
+
+class Scene:
+    def __init__(self, folder):
+        self.wheels, self.template = folder / "wheels", folder / "template"
+        for version, pin in (("3.4.0", 1), ("3.5.0", 2), ("3.6.0", 2)):
+            files = {"paddle/__init__.py": f"# {version}", f"paddle/only_{version}.py": ""}
+            needs = [f"nvidia-fake=={pin}"]
+            save(self.wheels, paddle_wheel(version, requires=needs, files=files, tag=TAG))
+        for name in ("tool", "nvidia_fake", "bystander", "extra", "late"):
+            for version in "1" if name in ("bystander", "extra") else "123":
+                save(self.wheels, package(name, version))
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", self.template], check=True)
+        self.uv(self.template, "install", *(f"{name}=={v}" for name, v in OLD.items()))
+
+    def fresh(self, name):
+        return shutil.copytree(self.template, self.template.with_name(name), symlinks=True)
+
+    def uv(self, venv, action, *words):
+        source = ["--no-deps", "--no-index", "-f", self.wheels] * (action == "install")
+        command = [uv.find_uv_bin(), "pip", action, "-qn", "--python", venv, *source, *words]
+        subprocess.run(command, check=True)
+
+    def pip(self, venv, *words):
+        command = [sys.executable, "-m", "pip", "--python", venv, "install", "-q", "--no-deps"]
+        subprocess.run([*command, "--no-index", "-f", self.wheels, *words], check=True)
+
+    def arguments(self, venv, paddle="3.5.0"):
+        flags = f"--paddle {paddle} --python {venv} --source {self.wheels} --offline --gpu 3090"
+        return ["install", "tool==2", "extra", *flags.split()]
+
+    def recover(self, venv):
+        assert run(self.arguments(venv, paddle="9.9.9")) == 1
+
+    def install_until(self, venv, is_due, then):
+        """In a process of its own. Returns its wait status."""
+        if pid := os.fork():
+            return os.waitpid(pid, 0)[1]
+        seen = []
+
+        def watch(event, arguments):
+            if event in CHANGES and str(venv) in str(arguments[0]) + str(arguments[1]):
+                seen.append((event, str(arguments[0])))
+                if is_due(seen):
+                    then()
+            elif event == "subprocess.Popen" and "check_paddle" in str(arguments):
+                Path("steps.json").write_text(json.dumps(seen))
+
+        try:
+            sys.addaudithook(watch)
+            os._exit(run(self.arguments(venv)))
+        finally:
+            os._exit(70)
+
+    def kill_at(self, venv, step, number=signal.SIGKILL):
+        return self.install_until(
+            venv, lambda seen: len(seen) == step, lambda: os.kill(os.getpid(), number)
+        )
+
+    def steps(self):
+        """The steps of a whole install, and the first that moves an old package."""
+        self.recover(self.fresh("warm"))
+        self.install_until(self.fresh("count"), lambda _: False, None)
+        steps = json.loads(Path("steps.json").read_text())
+        first = next(n for n, (_, path) in enumerate(steps, 1) if "/.journal." in path)
+        return first, steps
+
+
+@pytest.fixture
+def scene(tmp_path):
+    return Scene(tmp_path)
+
+
+def points(scene, seed):
+    first, steps = scene.steps()
+    renames = [n for n, (event, _) in enumerate(steps, 1) if n >= first and event == "os.rename"]
+    choose = random.Random(seed).sample
+    others = sorted(set(range(1, len(steps))) - set(renames))
+    return sorted(
+        choose(renames, min(KILLS, len(renames))) + choose(others, min(KILLS // 4, len(others)))
+    )
+
+
+def test_after_a_kill_the_next_run_leaves_all_old_or_all_new(scene):
+    outcomes = []
+    for step in points(scene, 0):
+        venv = scene.fresh(f"venv{step}")
+        assert os.WTERMSIG(scene.kill_at(venv, step)) == signal.SIGKILL
+        scene.recover(venv)
+        outcomes.append(whole_packages(venv))
+    assert all(each in (OLD, NEW) for each in outcomes) and OLD in outcomes and NEW in outcomes
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        {"paddlepaddle_gpu": "3.6.0"},
+        {"tool": "3", "late": "1"},
+        {"tool": "1", "paddlepaddle_gpu": "3.5.0"},
+    ],
+    ids=["another-paddle", "others", "the-same-versions"],
+)
+def test_what_the_user_installs_after_a_kill_stays(scene, wanted):
+    for turn, step in enumerate(points(scene, str(wanted))):
+        venv = scene.fresh(f"venv{step}")
+        scene.kill_at(venv, step)
+        pins = [f"{name}=={version}" for name, version in wanted.items()]
+        scene.pip(venv, *pins) if turn % 5 == 2 else scene.uv(venv, "install", *pins)
+        scene.recover(venv)
+        # An upgrade by pip or uv takes the shared file along, and puts it back.
+        assert whole_packages(venv) in ({**OLD, **wanted}, {**NEW, **wanted}), step
+
+
+def test_what_the_user_removes_after_a_kill_stays_removed(scene):
+    for step in points(scene, 1):
+        venv = scene.fresh(f"venv{step}")
+        scene.kill_at(venv, step)
+        visible = list(venv.glob("lib/*/site-packages/paddlepaddle*-info"))
+        scene.uv(venv, "uninstall", "paddlepaddle-gpu")
+        scene.recover(venv)
+        assert ("paddlepaddle_gpu" in whole_packages(venv)) != bool(visible), step
+
+
+def test_a_copy_made_midway_recovers_without_touching_the_original(scene):
+    for step in points(scene, 2):
+        venv = scene.fresh(f"venv{step}")
+        scene.kill_at(venv, step)
+        copy, before = shutil.copytree(venv, f"{venv}-copy", symlinks=True), tree(venv)
+        scene.recover(copy)
+        assert whole_packages(Path(copy)) in (OLD, NEW) and tree(venv) == before
+
+
+def test_a_recovery_can_be_killed_too(scene):
+    draw = random.Random(3)
+    for step in points(scene, 3)[::2]:
+        venv = scene.fresh(f"venv{step}")
+        scene.kill_at(venv, step)
+        scene.uv(venv, "install", "late==2", "nvidia_fake==3")
+        scene.kill_at(venv, draw.randint(2, 9))
+        scene.recover(venv)
+        later = {"late": "2", "nvidia_fake": "3"}
+        assert whole_packages(venv) in ({**OLD, **later}, {**NEW, **later}), step
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP", "SIGUSR1"])
+def test_a_signal_waits_for_the_exchange_and_so_needs_no_recovery(scene, name):
+    first, _ = scene.steps()
+    venv = scene.fresh("venv")
+    assert scene.kill_at(venv, first + 12, getattr(signal, name)) != 0
+    assert not list(venv.glob("lib/*/*/.paddle-fit-change"))
+    scene.recover(venv)
+    assert whole_packages(venv) == NEW
+
+
+def test_a_rename_that_fails_leaves_the_environment_as_it_was(scene):
+    def refuse():
+        raise PermissionError(errno.EACCES, "in use")
+
+    first, steps = scene.steps()
+    renames = [n for n, (event, _) in enumerate(steps, 1) if n >= first and event == "os.rename"]
+    for step in renames[:: max(len(renames) // KILLS, 1)]:
+        venv = scene.fresh(f"venv{step}")
+        before = tree(venv)
+        status = scene.install_until(venv, lambda seen, step=step: len(seen) == step, refuse)
+        assert os.WEXITSTATUS(status) == 3 and tree(venv) == before, step
+
+
+def test_folders_that_cannot_be_renamed_as_in_a_container(scene, monkeypatch):
+    rename = os.rename
+
+    def in_an_overlay(source, target):
+        if os.path.isdir(source) and ".paddle-fit" not in str(source):
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", in_an_overlay)
+    for step in points(scene, 4)[:6]:
+        venv = scene.fresh(f"venv{step}")
+        scene.kill_at(venv, step)
+        scene.recover(venv)
+        assert whole_packages(venv) in (OLD, NEW), step
+
+
+def test_doctor_names_a_change_that_was_cut_off(scene, fit):
+    venv = scene.fresh("venv")
+    scene.kill_at(venv, scene.steps()[0] + 12)
+    assert fit(f"doctor --json --gpu 3090 --python {venv}").causes == ["interrupted-install"]
+
+
+def test_a_journal_that_cannot_be_read_is_set_aside(scene, capsys):
+    venv = scene.fresh("venv")
+    site = next(venv.glob("lib/*/site-packages"))
+    write_files(site, {".paddle-fit-change/journal": "", ".paddle-fit-change/old/files/a": "mine"})
+    scene.recover(venv)
+    kept = next(site.glob(".paddle-fit-set-aside-*"))
+    assert (kept / "old/files/a").read_text() == "mine" and str(kept) in capsys.readouterr().err
+
+
+def cut_off_release_0_1(scene, venv, also_moved=()):
+    """As it was killed while pip unpacked: all old files moved, and the first new one written."""
+    site = next(venv.glob("lib/*/site-packages"))
+    moved = [*sorted(p for p in site.glob("paddle*/**/*") if p.is_file()), *also_moved]
+    written = [
+        "paddle/__init__.py",
+        "paddle/only_3.5.0.py",
+        "paddlepaddle_gpu-3.5.0.dist-info/RECORD",
+    ]
+    journal = {"moved": list(map(str, moved)), "written": [str(site / name) for name in written]}
+    write_files(site, {".paddle-fit-undo/journal": json.dumps(journal)})
+    for number, path in enumerate(moved):
+        path.rename(site / f".paddle-fit-undo/{number}")
+    for folder in site.glob("paddle*"):
+        shutil.rmtree(folder)
+    write_files(site, dict.fromkeys(written[:2], "# 3.5.0"))
+
+
+@pytest.mark.parametrize("then", ["nothing", "pip", "copy"])
+def test_the_journal_of_release_0_1_is_recovered(scene, then):
+    venv = original = scene.fresh("venv")
+    cut_off_release_0_1(scene, venv)
+    before = tree(original)
+    if then == "pip":
+        scene.pip(venv, "paddlepaddle-gpu==3.6.0")
+    elif then == "copy":
+        venv = shutil.copytree(venv, venv.with_name("copy"), symlinks=True)
+    scene.recover(venv)
+    assert whole_packages(venv) == {
+        **OLD,
+        "paddlepaddle_gpu": "3.6.0" if then == "pip" else "3.4.0",
+    }
+    assert then != "copy" or tree(original) == before
+
+
+def test_a_users_file_in_the_journal_of_release_0_1_is_kept(scene, tmp_path):
+    venv = scene.fresh("venv")
+    write_files(tmp_path, {"checkout/model.py": "uncommitted"})
+    cut_off_release_0_1(scene, venv, [tmp_path / "checkout/model.py"])
+    scene.recover(venv)
+    assert "uncommitted" in [p.read_text() for p in venv.glob("lib/*/*/.paddle-fit-set-aside-*/*")]
+
+
+SLOW_BACKEND = """
+import os, subprocess, sys, time
+def build_wheel(*_, **__):
+    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+    with open(os.environ["PIDS"] + ".tmp", "w") as stream:
+        stream.write(f"{os.getpid()} {child.pid}")
+    os.rename(os.environ["PIDS"] + ".tmp", os.environ["PIDS"])
+    time.sleep(60)
+"""
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 40
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def start(arguments, **variables):
+    command = [sys.executable, "-m", "paddle_fit", *map(str, arguments)]
+    env = {**os.environ, **{name: str(value) for name, value in variables.items()}}
+    return subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True)
+
+
+@pytest.fixture
+def building(scene, tmp_path):
+    """An install that holds the environment, and has a builder and its child running."""
+    project = "[build-system]\nrequires = []\nbuild-backend = 'slow'\nbackend-path = ['.']\n"
+    write_files(tmp_path / "slow", {"pyproject.toml": project, "slow.py": SLOW_BACKEND})
+    venv, pids = scene.fresh("venv"), tmp_path / "pids"
+    with start([*scene.arguments(venv), f"slow @ {tmp_path.as_uri()}/slow"], PIDS=pids) as process:
+        wait_until(pids.exists)
+        yield process, venv, pids.read_text().split()
+        process.kill()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, 9])
+def test_no_builder_outlives_us(building, number):
+    process, _, builders = building
+    process.send_signal(number)
+    assert process.wait() == (130 if number == signal.SIGINT else -9)
+    wait_until(lambda: not any(map(is_alive, builders)))
+
+
+def test_a_run_with_another_cache_waits(scene, building, tmp_path):
+    first, venv, _ = building
+    with start(scene.arguments(venv), PADDLE_FIT_CACHE_DIR=tmp_path / "another") as second:
+        assert "Waiting for another paddle-fit" in second.stderr.readline()
+        assert not list(venv.glob("lib/*/*/extra*"))
+        first.kill()
+        second.communicate()
+    assert whole_packages(venv) == NEW
+
+
+def test_what_pip_installs_while_we_download_is_not_undone(scene):
+    venv = scene.fresh("venv")
+    status = scene.install_until(
+        venv,
+        lambda seen: (
+            [path.endswith("/wheels") for _, path in seen] == [False] * (len(seen) - 1) + [True]
+        ),
+        lambda: scene.uv(venv, "install", "tool==3"),
+    )
+    assert os.WEXITSTATUS(status) == 3 and whole_packages(venv) == {**OLD, "tool": "3"}
