@@ -8,21 +8,31 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from packaging.specifiers import SpecifierSet
+from packaging.utils import parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from paddle_fit.errors import BadInput, NetworkError, Unreachable
+from paddle_fit.errors import BadInput, NetworkError, OperationFailed, Unreachable
 from paddle_fit.events import Reporter
+from paddle_fit.files import unreadable
 from paddle_fit.index.inputs import canonical
 from paddle_fit.index.release import Release, allows_python
 from paddle_fit.net.http import Http
 from paddle_fit.net.link import Link
-from paddle_fit.net.pages import fetch_page
+from paddle_fit.net.pages import fetch_page, folder_links
+from paddle_fit.net.pipvalues import ALL, parse_time
 from paddle_fit.net.threads import Task
-from paddle_fit.net.urls import as_url, filename_of, host_of, is_remote, local_path
+from paddle_fit.net.urls import (
+    as_url,
+    filename_of,
+    host_of,
+    inert_with_fragment,
+    is_remote,
+    local_path,
+)
 from paddle_fit.wheel.metadata import MAX_METADATA, Metadata, parse_metadata, read_metadata
 
 T = TypeVar("T")
@@ -30,7 +40,8 @@ PAGE_SECONDS = 600
 """How long a page is reused when its server does not say. PyPI says the same."""
 _LARGE_SDIST = 10_000_000
 """Not worth fetching on the chance that its metadata is static."""
-_SDIST = r"(?i)(.+)-(\d[^-]*)\.(?:tar\.gz|tgz|tar\.bz2|zip)"
+_SDIST = r"(?i)(.+)-(\d[^-]*)\.(?:tar\.gz|tgz|tar\.bz2|tbz|tar\.xz|txz|tar|zip)"
+_OTHER_HASH = r"(?:^|&)(md5|sha1|sha224|sha384|sha512)=([^&]*)"
 
 
 class Ranking(Protocol):
@@ -41,7 +52,7 @@ class Ranking(Protocol):
 
 class _Filename(NamedTuple):
     project: str
-    version: str
+    version: Version
     tag: str | None = None
     build: int = -1
 
@@ -56,23 +67,32 @@ class _Preference(NamedTuple):
     older_build: int
 
 
-def _split(filename: str) -> _Filename | None:
-    if not filename.endswith(".whl"):
-        sdist = re.fullmatch(_SDIST, filename)
-        return _Filename(sdist[1], sdist[2]) if sdist else None
-    parts = filename[:-4].split("-")
-    if len(parts) not in (5, 6):
-        return None
-    build = re.match(r"\d{1,18}", parts[2]) if len(parts) == 6 else None
-    return _Filename(parts[0], parts[1], "-".join(parts[-3:]), int(build[0]) if build else -1)
-
-
 @cache
-def _version(text: str) -> Version | None:
-    try:
-        return Version(text)
-    except InvalidVersion:
-        return None
+def _split(filename: str) -> _Filename | None:
+    with suppress(ValueError):
+        if filename.endswith(".whl"):
+            project, version, build, _ = parse_wheel_filename(filename)
+            tag = "-".join(filename[:-4].split("-")[-3:])
+            return _Filename(project, version, tag, build[0] if build else -1)
+        # parse_sdist_filename knows only .tar.gz and .zip.
+        if sdist := re.fullmatch(_SDIST, filename):
+            return _Filename(canonical(sdist[1]), Version(sdist[2]))
+    return None
+
+
+def _link_to(url: str) -> Link:
+    address, _, fragment = url.partition("#")
+    sha256 = re.search(r"sha256=([0-9a-fA-F]{64})", fragment)
+    return Link(address, sha256[1].lower() if sha256 else None)
+
+
+def _by_project(links: Iterable[Link]) -> dict[str, list[Link]]:
+    """So that a folder is gone through once, and not once for each project."""
+    grouped: dict[str, list[Link]] = {}
+    for link in links:
+        if file := _split(link.filename):
+            grouped.setdefault(file.project, []).append(link)
+    return grouped
 
 
 class IndexCatalog:
@@ -92,14 +112,16 @@ class IndexCatalog:
     ) -> None:
         self._http, self._python, self._fresh = http, python, fresh
         self._tags, self._wider_tags = tags, newer_system_tags
-        self._links, self._hashes = links, hashes or {}
+        self._links, self._hashes = _by_project(links), hashes or {}
         self._tasks: dict[object, Task[Any]] = {}
         self._guard = threading.Lock()
         self.reused_a_page = False
 
     def _once(self, key: object, call: Callable[[], T]) -> T:
         with self._guard:
-            task: Task[T] = self._tasks.setdefault(key, Task(call))
+            if key not in self._tasks:
+                self._tasks[key] = Task(call)
+            task: Task[T] = self._tasks[key]
         return task.result()
 
     def _wanted(self, filename: str) -> bool:
@@ -109,11 +131,11 @@ class IndexCatalog:
         parts = filename[:-4].rsplit("-", 3)
         return len(parts) == 4 and self._wider_tags.rank("-".join(parts[1:])) is not None
 
-    def _page(self, url: str) -> list[Link]:
+    def _page(self, url: str, refresh: bool = False) -> list[Link]:
         http, key = self._http, f"{url} {self._wider_tags.key}"
         if not is_remote(url):
             return fetch_page(http, url, self._wanted).links
-        if http.offline or not self._fresh:
+        if http.offline or not (self._fresh or refresh):
             with suppress(TypeError, KeyError):
                 stored = http.cache.get("pages", key)
                 if http.offline or time.time() < stored["until"]:
@@ -128,24 +150,32 @@ class IndexCatalog:
 
     def _listed(self, name: str) -> Iterable[Link]:
         config = self._http.config
-        yield from self._links
+        yield from self._links.get(name, ())
         indexes = () if config.no_index else (config.index_url, *config.extra_index_urls)
         # Offline, a folder of wheels may have everything that is needed.
         may_skip = self._http.offline and bool(config.find_links)
         for position, index in enumerate(indexes):
             try:
-                yield from self._page(f"{self._http.adopt(as_url(index)).rstrip('/')}/{name}/")
+                url = f"{self._http.adopt(as_url(index)).rstrip('/')}/{name}/"
+                yield from self._page(url, bool(config.refresh.side_of(name)))
             except NetworkError as error:
                 # Indexes on object stores answer 403 for a project that they lack.
                 absent = error.status in ((404, 410, 403) if position else (404, 410))
                 if not absent and not (may_skip and isinstance(error, Unreachable)):
                     raise
         for place in config.find_links:
-            yield from self._once(place, lambda place=place: self._find_links(place))  # type: ignore[misc]
+            yield from self._once(place, partial(self._find_links, place)).get(name, ())
 
-    def _find_links(self, place: str) -> list[Link]:
+    def _find_links(self, place: str) -> dict[str, list[Link]]:
+        return _by_project(self._links_at(self._http.adopt(as_url(place))))
+
+    def _links_at(self, url: str) -> list[Link]:
+        if not is_remote(url) and local_path(url).is_dir():
+            return folder_links(local_path(url), self._wanted)
+        if _split(filename_of(url)) and (is_remote(url) or local_path(url).is_file()):
+            return [_link_to(inert_with_fragment(url))]
         try:
-            return self._page(self._http.adopt(as_url(place)))
+            return self._page(url, bool(self._http.config.refresh.side_of(ALL)))
         except NetworkError as error:
             if error.status == 404 or isinstance(error, Unreachable):
                 return []
@@ -154,36 +184,38 @@ class IndexCatalog:
     def releases(self, name: str, specifier: SpecifierSet) -> Sequence[Release]:
         return self._once(("releases", name), lambda: self._releases(name))
 
-    def _format_allowed(self, name: str, is_wheel: bool) -> bool:
-        config = self._http.config
-        against, instead = (
-            (config.no_binary, config.only_binary)
-            if is_wheel
-            else (config.only_binary, config.no_binary)
-        )
-        if name in map(canonical, against):
-            return False
-        return ":all:" not in against or name in map(canonical, instead)
+    def _early_enough(self, link: Link, name: str) -> bool:
+        """As in pip, local and locked files are exempt from --uploaded-prior-to."""
+        cutoff = self._http.config.uploaded_prior_to
+        if cutoff is None or not is_remote(link.url) or link in self._links.get(name, ()):
+            return True
+        try:
+            return parse_time(link.uploaded or "") < cutoff
+        except (ValueError, OverflowError):
+            raise BadInput(
+                f"pip's uploaded-prior-to is set, and no upload time is given for {link.url}.",
+                "Use an index that gives upload times, or unset it.",
+            ) from None
 
     def _releases(self, name: str) -> list[Release]:
         by_version: dict[Version, list[tuple[_Preference, Link]]] = {}
-        allowed = {is_wheel: self._format_allowed(name, is_wheel) for is_wheel in (True, False)}
+        binary = self._http.config.binary.side_of(name)
         hashes = self._hashes.get(name)
         for link in self._listed(name):
             file = _split(link.filename)
             if (
                 file
-                and canonical(file.project) == name
-                and allowed[file.tag is not None]
+                and file.project == name
+                and binary in (None, file.tag is not None)
                 and allows_python(link.requires_python, self._python)
                 and not (hashes and link.sha256 and link.sha256 not in hashes)
-                and (version := _version(file.version))
+                and self._early_enough(link, name)
             ):
                 rank = self._tags.rank(file.tag) if file.tag else (0, 0)
                 preference = _Preference(
                     rank is None, link.yanked, not file.tag, rank or (0, 0), -file.build
                 )
-                by_version.setdefault(version, []).append((preference, link))
+                by_version.setdefault(file.version, []).append((preference, link))
         releases = []
         for version, files in by_version.items():
             files.sort(key=lambda each: each[0])
@@ -201,14 +233,15 @@ class IndexCatalog:
 
     def _direct(self, name: str, url: str) -> Release:
         address, _, fragment = url.partition("#")
-        sha256 = re.search(r"sha256=([0-9a-f]{64})", fragment)
-        link = Link(address, sha256[1] if sha256 else None)
+        link = _link_to(url)
         parts = _split(filename_of(address))
         if parts and parts.tag and self._tags.rank(parts.tag) is None:
             raise BadInput(
                 f"{link.filename} is not a wheel for the target's Python and platform.",
                 "Link to one that is.",
             )
+        if parts and (other := re.search(_OTHER_HASH, fragment)):
+            self._check_hash(link, other[1], other[2].lower())
         if parts and "subdirectory=" not in fragment and "+" not in url.partition(":")[0]:
             metadata = self._once((link.url, True), lambda: self._metadata(link, True))
         else:
@@ -226,6 +259,24 @@ class IndexCatalog:
             return Release(name, Version(metadata.version), (link,), direct=True)
         except InvalidVersion:
             raise BadInput(f"{url} has no valid version.", "Correct its metadata.") from None
+
+    def _check_hash(self, link: Link, algorithm: str, expected: str) -> None:
+        """Of a kind that downloads are not checked against."""
+        from paddle_fit.net.download import download
+
+        path = download(self._http, link).path if is_remote(link.url) else local_path(link.url)
+        digest = hashlib.new(algorithm, usedforsecurity=False)
+        try:
+            with path.open("rb") as stream:
+                while chunk := stream.read(1 << 20):
+                    digest.update(chunk)
+        except OSError as error:
+            raise unreadable("the file", path, error) from None
+        if digest.hexdigest() != expected:
+            raise OperationFailed(
+                f"{link.url} has the {algorithm} {digest.hexdigest()}, not the one in its URL.",
+                "The file has changed. Find out why, then correct the requirement.",
+            )
 
     def metadata(self, release: Release, may_build: bool = True) -> Metadata | None:
         link = release.links[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -29,6 +30,8 @@ class Wanted(NamedTuple):
     """For the lock's ``# via``: ``-r requirements.txt``."""
     hashes: frozenset[str] = frozenset()
     editable: bool = False
+    has_config_settings: bool = False
+    """pip would pass --config-settings to its build."""
 
     @property
     def name(self) -> str:
@@ -39,22 +42,14 @@ class Inputs(NamedTuple):
     requirements: tuple[Wanted, ...] = ()
     constraints: tuple[Wanted, ...] = ()
     options: tuple[tuple[str, str], ...] = ()
-    """pip's options as the files give them: ``("--index-url", URL)``."""
+    """pip's options in the order in which they take effect: ``("--index-url", URL)``."""
     links: tuple[Link, ...] = ()
     """Files that a ``pylock.toml`` names outright."""
+    files: tuple[Path, ...] = ()
+    """Every local file that was read or is required, however deeply included, as a real path."""
+    warnings: tuple[str, ...] = ()
 
     def configured(self, config: PipConfig) -> PipConfig:
         for option, value in self.options:
-            field = option[2:].replace("-", "_")
-            if field == "index_url":
-                config = config._replace(index_url=value)
-            elif field in ("no_index", "pre", "prefer_binary", "require_hashes"):
-                config = config._replace(**{field: True})  # type: ignore[arg-type]
-            else:
-                field = {
-                    "extra_index_url": "extra_index_urls",
-                    "trusted_host": "trusted_hosts",
-                }.get(field, field)
-                values = value.split(",") if field.endswith("binary") else [value]
-                config = config._replace(**{field: (*getattr(config, field), *values)})  # type: ignore[arg-type]
+            config = config.with_option(option, value)
         return config

@@ -4,75 +4,47 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
-from urllib.parse import parse_qs, urljoin
+from typing import Any, NamedTuple
+from urllib.parse import urljoin
 
+from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 
 from paddle_fit.errors import BadInput
-from paddle_fit.files import MAX_TEXT_FILE, decode, read_text
+from paddle_fit.files import MAX_TEXT_FILE, decode, unreadable
+from paddle_fit.index import pyproject
 from paddle_fit.index.inputs import Inputs, Wanted, canonical
+from paddle_fit.index.lines import (
+    Line,
+    Option,
+    decode_requirements,
+    heeded_options,
+    logical_lines,
+    parse_line,
+)
+from paddle_fit.index.locations import absolute_url, parse_entry
 from paddle_fit.net.http import Http
-from paddle_fit.net.urls import as_url, filename_of, inert_with_fragment, is_remote
-from paddle_fit.text import one_line, without_credentials
+from paddle_fit.net.urls import as_url, inert_with_fragment, is_remote, local_path
+from paddle_fit.text import byte_size, listing, one_line, without_credentials
 
-MAX_INCLUDE_DEPTH = 20
+MAX_INCLUDE_DEPTH = 100
 MAX_REQUIREMENTS = 10_000
-MAX_LINE = 100_000
 COMMAND_LINE = "the command line"
-_SHORT = {
-    "-r": "--requirement",
-    "-c": "--constraint",
-    "-e": "--editable",
-    "-i": "--index-url",
-    "-f": "--find-links",
-    "-C": "--config-settings",
-}
-_LOCATIONS = ("--index-url", "--extra-index-url", "--find-links")
-_KEPT_VALUES = (*_LOCATIONS, "--trusted-host", "--only-binary", "--no-binary")
-_VALUES = (*_KEPT_VALUES, *_SHORT.values(), "--hash", "--use-feature", "--global-option")
-_SWITCHES = ("--no-index", "--pre", "--prefer-binary", "--require-hashes")
-_ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
+Markers = Callable[[], Sequence[Mapping[str, str]]]
+"""Gives the marker environment of each target. Called only if a line depends on it."""
 
 
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    start, pending = 1, []
-    for number, line in enumerate([*text.replace("\xa0", " ").split("\n"), ""], 1):
-        is_comment = line.lstrip().startswith("#")
-        if line.rstrip().endswith("\\") and not is_comment:
-            pending.append(line.rstrip()[:-1])
-            continue
-        joined = re.split(
-            r"(?:^|\s)#", "".join(pending) + ("" if is_comment else line), maxsplit=1
-        )[0]
-        if joined.strip():
-            yield (
-                start,
-                re.sub(
-                    r"\$\{([A-Z0-9_]+)\}", lambda m: os.environ.get(m[1]) or m[0], joined.strip()
-                ),
-            )
-        start, pending = number + 1, []
+class _Place(NamedTuple):
+    where: str
+    """For messages: ``requirements.txt, line 3``."""
+    origin: str
+    constraint: bool = False
 
-
-def _split_options(text: str) -> Iterator[tuple[str, str]]:
-    words = iter(shlex.split(text.replace("\\", "\\\\")))
-    for word in words:
-        if word[:2] in _SHORT:
-            option, value = _SHORT[word[:2]], word[2:].lstrip("=")
-        else:
-            option, _, value = word.partition("=")
-            # pip accepts any unambiguous start of a long option.
-            completions = {known for known in (*_VALUES, *_SWITCHES) if known.startswith(option)}
-            if option not in completions and len(completions) != 1:
-                raise ValueError(f"pip has no option {option} for requirements files")
-            option = option if option in completions else completions.pop()
-        if option in _VALUES and not (value := value or next(words, "")):
-            raise ValueError(f"{option} needs a value")
-        yield option, value
+    def fault(self, cause: object, hint: str = "Correct that line.") -> BadInput:
+        return BadInput(f"{self.where}: {cause}.", hint)
 
 
 def sha256_hashes(given: Sequence[str]) -> frozenset[str]:
@@ -81,161 +53,244 @@ def sha256_hashes(given: Sequence[str]) -> frozenset[str]:
         value[7:].lower() for value in given if re.fullmatch(r"(?i)sha256:[0-9a-f]{64}", value)
     )
     if given and not found:
-        raise ValueError("none of its hashes is a valid SHA-256, the only kind that is checked")
+        others = sorted({value[:6] for value in given} & {"sha384", "sha512"})
+        raise ValueError(
+            "none of its hashes is a valid SHA-256, the only kind that is checked"
+            + (
+                f" (--hash={others[0]} is not supported; `pip hash FILE` gives one)"
+                if others
+                else ""
+            )
+        )
     return found
 
 
+def _is_file_url(location: str) -> bool:
+    return location[:5].lower() == "file:"
+
+
+def _path_of(name: str) -> Path:
+    return local_path(name) if _is_file_url(name) else Path(name)
+
+
 def _beside(base: str, location: str) -> str:
-    if is_remote(base):
+    if is_remote(base) or _is_file_url(base):
         return urljoin(base, location)
-    return location if "://" in location else os.path.join(os.path.dirname(base), location)
+    if is_remote(location) or _is_file_url(location):
+        return location
+    return os.path.normpath(os.path.join(os.path.dirname(base), location))
+
+
+def _last_uses(options: Sequence[Option]) -> list[Option]:
+    """A repeated option overwrites all that its earlier use did, so only the last one counts."""
+    return list(dict.fromkeys(reversed(options)))[::-1]
 
 
 class Reader:
-    def __init__(self, http: Http) -> None:
-        self._http = http
+    def __init__(self, http: Http, markers: Markers | None = None) -> None:
+        self._http, self._markers = http, markers
         self._wanted: dict[bool, list[Wanted]] = {False: [], True: []}
-        self._options: list[tuple[str, str]] = []
-        self._finished: set[tuple[str, bool]] = set()
+        self._options: list[Option] = []
+        self._options_of: dict[tuple[str, bool], list[Option]] = {}
+        self._files = list(http.config.files)
+        self._warnings: list[str] = []
 
     @property
     def inputs(self) -> Inputs:
         return Inputs(
             tuple(self._wanted[False]),
             tuple(self._wanted[True]),
-            tuple(dict.fromkeys(self._options)),
+            tuple(_last_uses(self._options)),
+            files=tuple(dict.fromkeys(Path(os.path.realpath(path)) for path in self._files)),
+            warnings=tuple(dict.fromkeys(self._warnings)),
         )
 
     def add_argument(self, text: str) -> None:
         if text.endswith((".txt", ".in", ".toml", ".lock")) and os.path.isfile(text):
             raise BadInput(f"{text} is a file of requirements.", f"Pass it as -r {text}.")
-        self._add(text, COMMAND_LINE, COMMAND_LINE, constraint=False)
+        self._add(text, _Place(COMMAND_LINE, COMMAND_LINE))
 
-    def add_file(self, name: str, constraint: bool = False, including: Sequence[str] = ()) -> None:
-        identity = name if is_remote(name) else os.path.realpath(name)
+    def add_file(self, name: str, constraint: bool = False) -> None:
+        self._options += self._read(name, constraint, ())
+
+    def _read(self, name: str, constraint: bool, including: Sequence[str]) -> list[Option]:
+        """Returns the file's options, which take effect again each time that it is included."""
+        is_url = is_remote(name) or _is_file_url(name)
+        identity = name if is_url else os.path.abspath(name)
         if identity in including or len(including) > MAX_INCLUDE_DEPTH:
-            chain = " -> ".join(os.path.basename(each) for each in (*including, identity))
+            chain = " -> ".join(os.path.basename(each) for each in (*including[-20:], identity))
             raise BadInput(
                 f"Requirements files include each other without end: {chain}.",
                 "Remove one of the -r or -c lines.",
             )
-        if (identity, constraint) in self._finished:
-            return
-        if is_remote(name):
-            text = decode(self._http.body(self._http.open(name), MAX_TEXT_FILE))
-        else:
-            text = read_text(Path(name), "a requirements file")
-        shown = one_line(without_credentials(name if is_remote(name) else os.path.normpath(name)))
+        if (identity, constraint) in self._options_of:
+            return self._options_of[identity, constraint]
+        shown = one_line(without_credentials(name if is_url else os.path.normpath(name)))
+        if re.fullmatch(r"pylock(\.[^.]+)?\.toml(\[.*\])?", os.path.basename(name)):
+            raise BadInput(
+                f"{shown} is a lock, which -r and -c do not take.",
+                "Install it with `paddle-fit install --lock FILE`.",
+            )
+        data, options = self._content(name), []
         if name.lower().endswith(".toml"):
-            self._add_project(text, shown, constraint)
+            self._add_project(decode(data), shown, constraint)
         else:
-            for number, line in _logical_lines(text):
-                self._add_line(line, name, shown, number, constraint, (*including, identity))
-        self._finished.add((identity, constraint))
+            try:
+                text = decode_requirements(data)
+            except ValueError as fault:
+                raise BadInput(f"{shown}: {fault}.", "Correct its coding line.") from None
+            origin = f"{'-c' if constraint else '-r'} {shown}"
+            for number, line in logical_lines(text):
+                place = _Place(f"{shown}, line {number}", origin, constraint)
+                options += self._add_line(line, name, place, (*including, identity))
+        return self._options_of.setdefault((identity, constraint), _last_uses(options))
+
+    def _content(self, name: str) -> bytes:
+        if is_remote(name):
+            return self._http.body(self._http.open(name), MAX_TEXT_FILE)
+        path = _path_of(name)
+        try:
+            with path.open("rb") as stream:
+                data = stream.read(MAX_TEXT_FILE + 1)
+        except OSError as error:
+            raise unreadable("a requirements file", path, error) from None
+        if len(data) > MAX_TEXT_FILE:
+            raise BadInput(
+                f"{path} is over {byte_size(MAX_TEXT_FILE)}, the limit for a requirements file.",
+                "Check that it is the right file.",
+            )
+        self._files.append(path)
+        return data
 
     def _add_line(
-        self,
-        line: str,
-        name: str,
-        shown: str,
-        number: int,
-        constraint: bool,
-        including: Sequence[str],
-    ) -> None:
-        where, origin = f"{shown}, line {number}", f"{'-c' if constraint else '-r'} {shown}"
+        self, text: str, file: str, place: _Place, including: Sequence[str]
+    ) -> list[Option]:
         try:
-            if len(line) > MAX_LINE:
-                raise ValueError(f"the line is over {MAX_LINE} characters")
-            first_option = re.search(r"(?:^|\s)-", line)
-            cut = first_option.start() if first_option else len(line)
-            options = list(_split_options(line[cut:]))
-            hashes = sha256_hashes([value for option, value in options if option == "--hash"])
+            line = parse_line(text)
+            heeded = heeded_options(line)
+            hashes = sha256_hashes([value for option, value in heeded if option == "--hash"])
         except ValueError as fault:
-            raise BadInput(f"{where}: {fault}.", "Correct that line.") from None
-        if line[:cut].strip():
-            self._add(line[:cut], where, origin, constraint, hashes)
-            return
-        for option, value in options:
+            raise place.fault(one_line(without_credentials(str(fault)), 300)) from None
+        self._warn_of_skipped(line, heeded, place)
+        configured = any(option == "--config-settings" for option, _ in heeded)
+        if line.requirement:
+            self._add(line.requirement, place, hashes=hashes, configured=configured)
+        options: list[Option] = []
+        for option, value in heeded:
             if option in ("--requirement", "--constraint"):
-                included = _beside(name, value)
-                if not is_remote(included) and not os.path.isfile(included):
-                    raise BadInput(f"{where}: there is no file {included}.", "Correct that line.")
-                self.add_file(included, constraint or option == "--constraint", including)
+                included = self._included(file, value, place)
+                options += self._read(included, option == "--constraint", including)
             elif option == "--editable":
-                self._add(value, where, origin, constraint, editable=True)
-            elif option == "--find-links" and os.path.exists(_beside(name, value)):
-                self._options.append((option, as_url(_beside(name, value))))
-            elif option in (*_KEPT_VALUES, *_SWITCHES):
-                self._options.append((option, value))
+                self._add(value, place, editable=True, configured=configured)
+            elif option == "--find-links":
+                options.append((option, self._find_links(file, value)))
+            elif option not in ("--hash", "--config-settings", "--use-feature"):
+                options.append((option, value))
+        return options
+
+    def _warn_of_skipped(self, line: Line, heeded: Iterable[Option], place: _Place) -> None:
+        skipped = sorted({option for option, _ in set(line.options).difference(heeded)})
+        skipped += [repr(one_line(without_credentials(word), 60)) for word in line.stray[:3]]
+        if skipped:
+            self._warnings.append(
+                f"{place.where}: {listing(skipped)} has no effect there, as in pip. Give each "
+                "requirement or option a line of its own, and --hash the line of its requirement."
+            )
+
+    def _included(self, file: str, value: str, place: _Place) -> str:
+        try:
+            included = _beside(file, value)
+            if is_remote(included):
+                return included
+            found = os.path.exists(_path_of(included))
+        except ValueError:
+            raise place.fault("that is not a valid URL") from None
+        if is_remote(file):
+            raise place.fault("a file on the network may not include one on this machine")
+        if not found:
+            raise place.fault(f"there is no file {one_line(included)}")
+        return included
+
+    def _find_links(self, file: str, value: str) -> str:
+        """pip looks beside the file first, then in the working directory."""
+        beside = os.path.join(os.path.dirname(file), value)
+        place = as_url(beside) if os.path.exists(beside) else value
+        if not is_remote(place):
+            self._note_file(as_url(place))
+        return place
+
+    def _note_file(self, url: str) -> None:
+        with suppress(ValueError):
+            if _is_file_url(url) and os.path.isfile(local_path(url)):
+                self._files.append(local_path(url))
 
     def _add_project(self, text: str, shown: str, constraint: bool) -> None:
-        project: Any = parse_toml(text, shown).get("project")
-        listed = project.get("dependencies", []) if isinstance(project, dict) else None
-        if not isinstance(listed, list) or "dependencies" in str(project.get("dynamic")).replace(
-            "optional-dependencies", ""
-        ):
-            raise BadInput(
-                f"{shown} has no static [project] dependencies.",
-                "List them there, or pass a requirements file.",
-            )
-        for entry in map(str, listed):
+        document = parse_toml(text, shown)
+        for entry in pyproject.dependencies(document, shown):
             line = text.count("\n", 0, max(text.find(entry), 0)) + 1
-            self._add(entry, f"{shown}, line {line}", shown, constraint)
+            self._add(entry, _Place(f"{shown}, line {line}", shown, constraint))
+        targets = self._markers or list
+        self._warnings += pyproject.caveats(
+            document, shown, lambda: [target["python_full_version"] for target in targets()]
+        )
 
     def _add(
         self,
         text: str,
-        where: str,
-        origin: str,
-        constraint: bool,
+        place: _Place,
+        *,
         hashes: frozenset[str] = frozenset(),
         editable: bool = False,
+        configured: bool = False,
     ) -> None:
-        if len(self._wanted[constraint]) >= MAX_REQUIREMENTS:
-            raise BadInput(
-                f"{where}: more than {MAX_REQUIREMENTS} requirements.",
-                "Check that it is the right file.",
+        if len(self._wanted[place.constraint]) >= MAX_REQUIREMENTS:
+            raise place.fault(
+                f"more than {MAX_REQUIREMENTS} requirements", "Check that it is the right file."
             )
+        if editable and place.constraint:
+            raise place.fault("a constraint cannot be editable", "Move it to a requirements file.")
         try:
-            requirement = Requirement(self._named(text.strip()))
-        except (InvalidRequirement, RecursionError) as fault:
-            raise BadInput(
-                f"{where}: {one_line(text, 200)!r} is not a valid requirement: "
-                f"{str(fault).splitlines()[0][:200]}.",
+            requirement = self._requirement(text.strip(), editable)
+        except (ValueError, RecursionError) as fault:
+            raise place.fault(
+                f"{one_line(without_credentials(text), 200)!r} is not a valid requirement: "
+                f"{str(fault).splitlines()[0][:200]}",
                 "Write it as pip expects, such as paddleocr>=2.7,<3.",
             ) from None
-        if requirement.url:
-            url = (
-                self._http.adopt(requirement.url) if is_remote(requirement.url) else requirement.url
+        if requirement is None:
+            return
+        if place.constraint and requirement.extras:
+            self._warnings.append(
+                f"{place.where}: a constraint's extras have no effect, and pip refuses them."
             )
-            requirement.url = inert_with_fragment(url if "://" in url else as_url(url))
-        self._wanted[constraint].append(Wanted(requirement, origin, hashes, editable))
-
-    def _named(self, text: str) -> str:
-        """A bare path or URL, as ``name @ url``."""
-        is_url = re.match(r"[\w+]+://", text)
-        location, *marker = re.split(r";\s" if is_url else ";", text, maxsplit=1)
-        location, extras = re.findall(r"(?s)^(.*?)(\[[\w\s,.-]*\])?$", location.strip())[0]
-        is_path = (
-            location.startswith(".")
-            or "/" in location
-            or "\\" in location
-            or location.endswith(_ARCHIVES)
+        self._wanted[place.constraint].append(
+            Wanted(requirement, place.origin, hashes, editable, configured)
         )
-        if not is_url and not (is_path and os.path.exists(location)):
-            if is_path and "@" not in location:
-                raise InvalidRequirement("there is no such file or folder")
-            return text
-        url = location if is_url else as_url(location)
-        if filename_of(url).endswith(".whl"):
-            name = filename_of(url).partition("-")[0]
-        elif egg := parse_qs(url.partition("#")[2]).get("egg"):
-            name = egg[0]
+
+    def _requirement(self, text: str, editable: bool) -> Requirement | None:
+        """None for a bare path or URL that no target needs: it is not even looked at."""
+        entry = parse_entry(text, editable)
+        if entry.url and entry.marker and not self._may_apply(Marker(entry.marker)):
+            return None
+        if _is_file_url(entry.url) and not os.path.exists(local_path(entry.url)):
+            raise InvalidRequirement("there is no such file or folder")
+        if entry.named or not entry.url:
+            requirement = Requirement(entry.text() if entry.named else text)
         else:
             from paddle_fit.index.sdist import source_tree_metadata
 
-            name = canonical(source_tree_metadata(self._http, url)[0].name)
-        return f"{name}{extras} @ {url}" + "".join(f" ; {each}" for each in marker)
+            name = canonical(source_tree_metadata(self._http, entry.url)[0].name)
+            requirement = Requirement(entry.text(name))
+        if url := requirement.url:
+            url = self._http.adopt(url) if is_remote(url) else absolute_url(url)
+            requirement.url = inert_with_fragment(url)
+            self._note_file(url)
+        return requirement
+
+    def _may_apply(self, marker: Marker) -> bool:
+        return self._markers is None or any(
+            marker.evaluate({**target, "extra": ""}) for target in self._markers()
+        )
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
@@ -248,13 +303,19 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
 
 
 def read_inputs(
-    http: Http, arguments: Sequence[str], files: Sequence[str] = (), constraints: Sequence[str] = ()
+    http: Http,
+    arguments: Sequence[str],
+    files: Sequence[str] = (),
+    constraints: Sequence[str] = (),
+    markers: Markers | None = None,
 ) -> Inputs:
-    reader = Reader(http)
+    http.config.require_supported()
+    reader = Reader(http, markers)
+    # In pip's order, which decides whose -i wins.
+    for name in (*http.config.constraints, *constraints):
+        reader.add_file(name, constraint=True)
     for argument in arguments:
         reader.add_argument(argument)
     for name in files:
         reader.add_file(name)
-    for name in (*constraints, *http.config.constraints):
-        reader.add_file(name, constraint=True)
     return reader.inputs

@@ -16,6 +16,8 @@ class Link(NamedTuple):
     yanked: bool = False
     metadata: str | bool = False
     """PEP 658: the SHA-256 of the metadata file, or just whether there is one."""
+    uploaded: str | None = None
+    """PEP 700: the time, as the index wrote it."""
 
     @property
     def filename(self) -> str:

@@ -7,11 +7,12 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urljoin
 
 from paddle_fit.errors import NetworkError
-from paddle_fit.files import decode, read_text
+from paddle_fit.files import read_text, unreadable
 from paddle_fit.net.http import Http
 from paddle_fit.net.link import Link
 from paddle_fit.net.urls import filename_of, inert, is_plain_filename, is_remote, local_path
@@ -44,7 +45,7 @@ def fetch_page(http: Http, url: str, wanted: Wanted = _everything) -> Page:
 
     def attempt() -> Page:
         response = http.open(url, {"Accept": ACCEPT})
-        text = decode(http.body(response, MAX_PAGE))
+        text = http.body(response, MAX_PAGE).decode("utf-8-sig", "replace")
         control = response.headers.get("Cache-Control", "")
         age = re.search(r"max-age=(\d{1,9})", control)
         max_age = 0 if "no-cache" in control or "no-store" in control else age and int(age[1])
@@ -60,6 +61,21 @@ def _local_links(url: str, wanted: Wanted) -> list[Link]:
         return parse_page(read_text(index, "an index page", MAX_PAGE), index.as_uri(), wanted)
     if not path.is_dir():
         raise NetworkError(f"{path} does not exist.", "Check the path.", status=404)
+    return _files_in(path, wanted)
+
+
+def folder_links(path: Path, wanted: Wanted) -> list[Link]:
+    """As pip reads a --find-links folder: its files, and the links of each of its HTML pages."""
+    try:
+        pages = sorted(name for name in os.listdir(path) if name.endswith((".html", ".htm")))
+        listed = [link for name in pages for link in _local_links((path / name).as_uri(), wanted)]
+        # A page may give a hash for a file that is also here.
+        return list({link.url: link for link in (*_files_in(path, wanted), *listed)}.values())
+    except OSError as error:
+        raise unreadable("the folder", path, error) from None
+
+
+def _files_in(path: Path, wanted: Wanted) -> list[Link]:
     return [
         Link(inert((path / entry.name).as_uri()), size=entry.stat().st_size)
         for entry in sorted(os.scandir(path), key=lambda entry: entry.name)
@@ -154,4 +170,5 @@ def _json_link(entry: dict[str, Any], url: str) -> Link | None:
         metadata=(_sha256(metadata.get("sha256")) or True)
         if isinstance(metadata, dict)
         else bool(metadata),
+        uploaded=uploaded if isinstance(uploaded := entry.get("upload-time"), str) else None,
     )

@@ -4,14 +4,82 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_fit.errors import BadInput
 from paddle_fit.files import read_text
+from paddle_fit.net.pipvalues import ALL, Opposites, parse_cutoff
+from paddle_fit.text import one_line
+
+if TYPE_CHECKING:
+    from datetime import datetime
 
 PYPI = "https://pypi.org/simple"
+_ALIASES = {
+    "pypi-url": "index-url",
+    "default-timeout": "timeout",
+    "require-venv": "require-virtualenv",
+    "no-dependencies": "no-deps",
+    "only-dependencies": "only-deps",
+}
+_TEXTS = ("index-url", "proxy", "cert", "client-cert")
+_LISTS = {
+    "extra-index-url": "extra_index_urls",
+    "find-links": "find_links",
+    "trusted-host": "trusted_hosts",
+    "constraint": "constraints",
+}
+_SWITCHES = (
+    "no-index",
+    "prefer-binary",
+    "require-hashes",
+    "no-require-hashes",
+    "require-virtualenv",
+    "break-system-packages",
+)
+_FOR_BUILDS = (
+    "build-constraint",
+    "no-build-isolation",
+    "check-build-dependencies",
+    "config-settings",
+)
+_UNSUPPORTED_SWITCHES = ("no-deps", "only-deps", "ignore-requires-python")
+_UNSUPPORTED_VALUES = (
+    "requirement",
+    "editable",
+    "group",
+    "requirements-from-script",
+    "platform",
+    "python-version",
+    "implementation",
+    "abi",
+)
+_INSTALL_SWITCHES = ("dry-run", "user", "upgrade", "force-reinstall", "ignore-installed")
+_INSTALL_VALUES = ("target", "root", "prefix", "python")
+
+
+class Setting(NamedTuple):
+    key: str
+    value: str
+    where: str
+    """``PIP_NO_DEPS``, or ``no-deps in /etc/pip.conf``."""
+
+    def invalid(self, expected: str) -> BadInput:
+        return BadInput(
+            f"pip's setting {self.where} is {one_line(self.value, 80)!r}, not {expected}.",
+            "Correct it.",
+        )
+
+    @property
+    def is_on(self) -> bool:
+        if self.value.lower() not in ("1", "true", "yes", "on", "y", "t"):
+            if self.value.lower() not in ("0", "false", "no", "off", "n", "f"):
+                raise self.invalid("yes or no")
+            return False
+        return True
 
 
 class PipConfig(NamedTuple):
@@ -21,17 +89,61 @@ class PipConfig(NamedTuple):
     no_index: bool = False
     trusted_hosts: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
-    only_binary: tuple[str, ...] = ()
-    no_binary: tuple[str, ...] = ()
+    binary: Opposites = Opposites()
+    """--only-binary and --no-binary."""
     prefer_binary: bool = False
-    pre: bool = False
+    prereleases: Opposites = Opposites()
+    """--all-releases (or --pre) and --only-final."""
+    uploaded_prior_to: datetime | None = None
+    refresh: Opposites = Opposites()
+    """--refresh-package."""
     require_hashes: bool = False
+    no_require_hashes: bool = False
     require_virtualenv: bool = False
     break_system_packages: bool = False
     proxy: str | None = None
     cert: str | None = None
     client_cert: str | None = None
     timeout: float = 15
+    for_builds: tuple[Setting, ...] = ()
+    """To hand on to the pip that builds from source."""
+    unsupported: tuple[Setting, ...] = ()
+    """They would change what pip resolves, and have no counterpart here."""
+    unsupported_by_install: tuple[Setting, ...] = ()
+    """They would change where pip installs, or what it replaces."""
+    files: tuple[Path, ...] = ()
+
+    @property
+    def pre(self) -> bool:
+        return ALL in self.prereleases.yes
+
+    def with_option(self, option: str, value: str = "") -> PipConfig:
+        """After that option in a requirements file."""
+        key = option.removeprefix("--")
+        if key in ("only-binary", "no-binary"):
+            return self._replace(binary=self.binary.after(value, key == "only-binary"))
+        if key in ("all-releases", "only-final"):
+            return self._replace(prereleases=self.prereleases.after(value, key == "all-releases"))
+        if key == "pre":
+            # Unlike --all-releases :all:, it leaves --only-final NAME in force.
+            allowed = self.prereleases.yes | {ALL}
+            return self._replace(prereleases=self.prereleases._replace(yes=allowed))
+        if key == "index-url":
+            return self._replace(index_url=value, extra_index_urls=())
+        if key in _LISTS:
+            return self._with(_LISTS[key], (*getattr(self, _LISTS[key]), value))
+        return self._with(key, True)
+
+    def _with(self, key: str, value: object) -> PipConfig:
+        return self._replace(**{key.replace("-", "_"): value})  # type: ignore[arg-type]
+
+    def require_supported(self, installing: bool = False) -> None:
+        for setting in (*self.unsupported, *(self.unsupported_by_install if installing else ())):
+            raise BadInput(
+                f"pip's setting {setting.where} would change the result, and paddle-fit does "
+                f"not support pip's --{setting.key}.",
+                f"Unset it for this command; PIP_CONFIG_FILE={os.devnull} skips pip's files.",
+            )
 
 
 def config_files(env: Mapping[str, str], prefix: str, windows: bool) -> list[Path]:
@@ -55,11 +167,12 @@ def config_files(env: Mapping[str, str], prefix: str, windows: bool) -> list[Pat
     return [*files, Path(explicit)] if explicit else files
 
 
-def _file_settings(files: list[Path]) -> dict[str, str]:
+def _file_settings(files: tuple[Path, ...]) -> Iterator[Setting]:
+    """[global], then [install]. Within a section, a later file replaces an earlier one's key."""
     import configparser
 
-    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
-    for path in filter(os.path.isfile, files):
+    sections: dict[str, dict[str, Setting]] = {"global": {}, "install": {}}
+    for path in files:
         parser = configparser.RawConfigParser(strict=False)
         try:
             parser.read_string(read_text(path, "pip's configuration"), str(path))
@@ -68,48 +181,68 @@ def _file_settings(files: list[Path]) -> dict[str, str]:
                 f"pip's configuration {path} is malformed ({type(error).__name__}).",
                 "Run `pip config debug` and correct the file.",
             ) from None
-        for section, values in sections.items():
+        for section, settings in sections.items():
             if parser.has_section(section):
-                for key, value in parser.items(section):
-                    values[key.replace("_", "-").removeprefix("--")] = value
-    return {key: value for values in sections.values() for key, value in values.items() if value}
+                for name, value in parser.items(section):
+                    key = name.replace("_", "-").removeprefix("--")
+                    settings[key] = Setting(key, value, f"{key} in {path}")
+    for settings in sections.values():
+        yield from settings.values()
+
+
+def _seconds(setting: Setting) -> float:
+    with suppress(ValueError):
+        if 0 < float(setting.value) < float("inf"):
+            return float(setting.value)
+    raise setting.invalid("a number of seconds")
+
+
+def _with_setting(config: PipConfig, setting: Setting) -> PipConfig:
+    key, value = setting.key, setting.value
+    if key in _TEXTS:
+        return config._with(key, value)
+    if key in _LISTS:
+        return config._with(_LISTS[key], tuple(value.split()))
+    if key in _SWITCHES:
+        return config._with(key, setting.is_on)
+    if key == "timeout":
+        return config._replace(timeout=_seconds(setting))
+    if key == "uploaded-prior-to":
+        try:
+            return config._replace(uploaded_prior_to=parse_cutoff(value))
+        except (ValueError, OverflowError, OSError):
+            raise setting.invalid("a time such as 2025-01-31T00:00:00Z, or P7D") from None
+    names = ",".join(value.replace(",", " ").split())
+    if key in ("only-binary", "no-binary", "all-releases", "only-final"):
+        return config.with_option(key, names)
+    if key == "refresh-package":
+        return config._replace(refresh=config.refresh.after(names, True))
+    return config
 
 
 def read_pip_config(prefix: str | None = None, env: Mapping[str, str] = os.environ) -> PipConfig:
     """The settings that ``pip install`` would use in the environment at ``prefix``."""
-    settings = _file_settings(config_files(env, prefix or sys.prefix, os.name == "nt"))
-    for key, value in env.items():
-        if key.startswith("PIP_") and value:
-            settings[key[4:].lower().replace("_", "-")] = value
+    files = tuple(filter(os.path.isfile, config_files(env, prefix or sys.prefix, os.name == "nt")))
+    variables = [
+        Setting(name[4:].lower().replace("_", "-"), value, name)
+        for name, value in env.items()
+        if name.startswith("PIP_")
+    ]
+    config, last = PipConfig(files=files), {}
+    for setting in (*(_file_settings(files) if files else ()), *variables):
+        if setting.value:
+            key = _ALIASES.get(setting.key, setting.key)
+            last[key] = setting._replace(key=key)
+            config = _with_setting(config, last[key])
 
-    def words(key: str) -> tuple[str, ...]:
-        return tuple(settings.get(key, "").split())
+    def in_force(switches: tuple[str, ...], values: tuple[str, ...] = ()) -> tuple[Setting, ...]:
+        return tuple(s for key, s in last.items() if key in values or (key in switches and s.is_on))
 
-    def names(key: str) -> tuple[str, ...]:
-        return tuple(settings.get(key, "").replace(",", " ").split())
-
-    def switch(key: str) -> bool:
-        return settings.get(key, "").lower() in ("1", "true", "yes", "on", "y", "t")
-
-    timeout = settings.get("timeout") or settings.get("default-timeout") or "15"
-    if not timeout.replace(".", "", 1).isdecimal() or float(timeout) == 0:
-        raise BadInput(f"pip's timeout {timeout!r} is not a number of seconds.", "Correct it.")
-    return PipConfig(
-        index_url=settings.get("index-url") or settings.get("pypi-url") or PYPI,
-        extra_index_urls=words("extra-index-url"),
-        find_links=words("find-links"),
-        no_index=switch("no-index"),
-        trusted_hosts=words("trusted-host"),
-        constraints=words("constraint"),
-        only_binary=names("only-binary"),
-        no_binary=names("no-binary"),
-        prefer_binary=switch("prefer-binary"),
-        pre=switch("pre"),
-        require_hashes=switch("require-hashes"),
-        require_virtualenv=switch("require-virtualenv") or switch("require-venv"),
-        break_system_packages=switch("break-system-packages"),
-        proxy=settings.get("proxy"),
-        cert=settings.get("cert"),
-        client_cert=settings.get("client-cert"),
-        timeout=float(timeout),
+    if in_force(("pre",)):
+        config = config.with_option("pre")
+    legacy = [s for s in in_force((), ("use-deprecated",)) if "legacy-resolver" in s.value]
+    return config._replace(
+        for_builds=in_force((), _FOR_BUILDS),
+        unsupported=(*in_force(_UNSUPPORTED_SWITCHES, _UNSUPPORTED_VALUES), *legacy),
+        unsupported_by_install=in_force(_INSTALL_SWITCHES, _INSTALL_VALUES),
     )

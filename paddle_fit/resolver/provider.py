@@ -19,6 +19,7 @@ from paddle_fit.errors import BadInput, NetworkError, OperationFailed, PaddleFit
 from paddle_fit.index.release import Catalog, Release, allows_python
 from paddle_fit.matrix.build import PYPI_SOURCE, parse_version
 from paddle_fit.matrix.naming import link_of
+from paddle_fit.net.pipvalues import Opposites
 from paddle_fit.net.threads import Pool, Task
 from paddle_fit.net.urls import is_remote
 from paddle_fit.resolver import undeclared
@@ -52,6 +53,16 @@ class Request(NamedTuple):
     pre: bool = False
     complete: bool = False
     """For a lock or an install: NVIDIA's wheels join where needed, and sdists may be built."""
+    prereleases: Opposites = Opposites()
+    """pip's --all-releases and --only-final. They outrank ``pre``."""
+    has_upload_cutoff: bool = False
+    """Whether the catalog leaves out what pip's --uploaded-prior-to does."""
+    with_config_settings: frozenset[str] = frozenset()
+    """Projects that must not be built here, since their settings would not reach the build."""
+
+
+def _decides(need: Need) -> bool:
+    return bool(need.url or need.exactly or pins_exactly(need.specifier))
 
 
 class Provider(AbstractProvider[Need, Pin, str]):
@@ -68,12 +79,14 @@ class Provider(AbstractProvider[Need, Pin, str]):
             for fit in fits
         ]
         self.catalog, self.markers, self.may_build = catalog, markers, request.complete
-        self._request, self._with_nccl = request, with_nccl
+        self.request, self._with_nccl = request, with_nccl
         self._constraints: dict[str, list[Need]] = {}
         for constraint in request.constraints:
             self._constraints.setdefault(constraint.name, []).append(constraint)
         self._dependencies: dict[Pin, list[Need]] = {}
-        self._order: dict[str, int] = {need.key: at for at, need in enumerate(request.needs)}
+        self._order = {need.key: (at, need.key) for at, need in enumerate(request.needs)}
+        self._ever_decided: set[str] = set()
+        self._satisfied: dict[tuple[int, int], tuple[bool, Need, Pin]] = {}
         self._tried: Counter[str] = Counter()
         self._failed_builds: Counter[str] = Counter()
         self._pool = Pool(FETCH_THREADS)
@@ -93,14 +106,22 @@ class Provider(AbstractProvider[Need, Pin, str]):
         information: Mapping[str, Iterator[Cause]],
         backtrack_causes: Sequence[Cause],
     ) -> Iterable[str]:
-        """Paddle goes first, so that it is the last to give way; then whatever has clashed."""
+        """Paddle goes first, so that it is the last to give way; then whatever has clashed.
+
+        Among those, what is pinned goes before the rest, in the order of first mention. The choice
+        is made here, since resolvelib would ask ``get_preference`` of every key in every round.
+        """
         keys = list(identifiers)
         if PADDLE in keys:
             return [PADDLE]
         clashing = {c.requirement.key for c in backtrack_causes} | {
             c.parent.key for c in backtrack_causes if c.parent
         }
-        return [key for key in keys if key in clashing] or keys
+        keys = sorted(clashing.intersection(keys) or keys, key=self._order.__getitem__)
+        for key in filter(self._ever_decided.__contains__, keys):
+            if any(_decides(cause.requirement) for cause in information[key]):
+                return [key]
+        return keys[:1]
 
     def get_preference(
         self,
@@ -110,9 +131,7 @@ class Provider(AbstractProvider[Need, Pin, str]):
         information: Mapping[str, Iterator[Cause]],
         backtrack_causes: Sequence[Cause],
     ) -> Any:
-        needs = [cause.requirement for cause in information[identifier]]
-        decided = any(need.url or need.exactly or pins_exactly(need.specifier) for need in needs)
-        return not decided, self._order.get(identifier, len(self._order)), identifier
+        return 0
 
     def find_matches(
         self,
@@ -121,6 +140,8 @@ class Provider(AbstractProvider[Need, Pin, str]):
         incompatibilities: Mapping[str, Iterator[Pin]],
     ) -> Callable[[], Iterator[Pin]]:
         needs = list(requirements[identifier])
+        if any(map(_decides, needs)):
+            self._ever_decided.add(identifier)
         if needs and needs[0].extras and needs[0].name in requirements:
             needs += [need for need in requirements[needs[0].name] if not need.exactly]
         excluded = set(incompatibilities[identifier])
@@ -139,19 +160,22 @@ class Provider(AbstractProvider[Need, Pin, str]):
             pins: Iterable[Pin] = self.builds
         else:
             pins = (Pin(release, extras) for release in self._releases(name, needs))
-        yield from (pin for pin in pins if all(self.is_satisfied_by(need, pin) for need in needs))
+        yield from (pin for pin in pins if all(self._meets(need, pin) for need in needs))
 
     def _releases(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
         if forced := next((need for need in needs if need.exactly or need.url), None):
             yield forced.exactly or self.catalog.direct(name, forced.url or "")
             return
-        if name in self._request.installed:
-            yield self._request.installed[name]
+        if name in self.request.installed:
+            yield self.request.installed[name]
         specifier = SpecifierSet()
         for need in needs:
             specifier &= need.specifier
         listed = self.catalog.releases(name, specifier)
-        preferred = self._request.preferred.get(name)
+        allowed = self.request.prereleases.side_of(name)
+        if allowed is False:
+            listed = [r for r in listed if not (r.version.is_prerelease and r.is_real)]
+        preferred = self.request.preferred.get(name)
         # PEP 592: a yanked file serves only an exact pin.
         usable = [
             r
@@ -162,7 +186,7 @@ class Provider(AbstractProvider[Need, Pin, str]):
         ]
         yield from (release for release in usable if release.version == preferred)
         # PEP 440: a pre-release serves when it is asked for, or when nothing else does.
-        pre = self._request.pre or specifier.prereleases
+        pre = allowed or self.request.pre or specifier.prereleases
         if not pre and any(
             not r.version.is_prerelease and specifier.contains(r.version) for r in usable
         ):
@@ -170,6 +194,16 @@ class Provider(AbstractProvider[Need, Pin, str]):
         yield from (release for release in usable if release.version != preferred)
 
     def is_satisfied_by(self, requirement: Need, candidate: Pin) -> bool:
+        # resolvelib asks again for every pin, twice a round. Hashing a Need costs more than the
+        # answer, so the key is their identities, which last as long as the entry holds them.
+        key = id(requirement), id(candidate)
+        known = self._satisfied.get(key)
+        if known is None:
+            known = self._meets(requirement, candidate), requirement, candidate
+            self._satisfied[key] = known
+        return known[0]
+
+    def _meets(self, requirement: Need, candidate: Pin) -> bool:
         if candidate.fit:
             return satisfies(candidate.fit.build, requirement.specifier)
         release = candidate.release
@@ -186,7 +220,7 @@ class Provider(AbstractProvider[Need, Pin, str]):
             self._look_ahead(candidate)
             needs = self._dependencies[candidate] = self._needs_or_dead_end(candidate)
             for need in needs:
-                self._order.setdefault(need.key, len(self._order))
+                self._order.setdefault(need.key, (len(self._order), need.key))
                 self.first_needed_by.setdefault(need.key, (need, candidate))
                 self.foresee(need)
         return self._dependencies[candidate]
@@ -235,12 +269,19 @@ class Provider(AbstractProvider[Need, Pin, str]):
 
     def _paddle_needs(self, pin: Pin, fit: Fit) -> list[Need]:
         build, requires = fit.build, fit.build.requires
+        version, request = pin.release.version, self.request
+        if version.is_prerelease and request.prereleases.side_of(build.project) is False:
+            return [Need(UNUSABLE, "it is a pre-release, and pip's only-final is set")]
+        if request.has_upload_cutoff and build.source == PYPI_SOURCE and self.catalog.is_slow:
+            early = self.catalog.releases(build.project, SpecifierSet())
+            if all(release.version != version for release in early):
+                return [Need(UNUSABLE, "the index has none from before pip's uploaded-prior-to")]
         # Old releases declare other requirements for other Pythons, so the very file is asked.
         if build.source == PYPI_SOURCE and not fit.wheel.measured:
             exact = self.catalog.metadata(pin.release)
             requires = exact.requires if exact and exact.requires else requires
         extra = undeclared.paddle_requirements(build)
-        if self._request.complete:
+        if self.request.complete:
             why = f"it loads {libraries_needed(build)}"
             extra += [
                 Undeclared(text, why)

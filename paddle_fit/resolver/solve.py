@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from packaging.specifiers import SpecifierSet
 from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep, Resolver
 
-from paddle_fit.errors import NothingFits
+from paddle_fit.errors import BadInput, NothingFits
 from paddle_fit.index.inputs import canonical
 from paddle_fit.index.release import Release
+from paddle_fit.matrix.build import PYPI_SOURCE
+from paddle_fit.net.urls import is_remote
 from paddle_fit.resolver.graph import PADDLE, UNUSABLE, Need, Pin
 from paddle_fit.resolver.provider import Provider
 from paddle_fit.resolver.rules import Fit
@@ -83,6 +85,7 @@ def solve(provider: Provider, needs: Sequence[Need]) -> Solution:
     pins = result.mapping
     fit = pins[PADDLE].fit
     assert fit is not None
+    _refuse_configured_builds(provider, pins)
     edges = [(need, None) for need in needs] + [
         (need, pin)
         for pin in pins.values()
@@ -108,10 +111,24 @@ def solve(provider: Provider, needs: Sequence[Need]) -> Solution:
     )
 
 
+def _refuse_configured_builds(provider: Provider, pins: Mapping[str, Pin]) -> None:
+    for name in sorted(provider.request.with_config_settings & pins.keys()):
+        release = pins[name].release
+        if release.links and not release.is_wheel:
+            raise BadInput(
+                f"{pins[name]} must be built from source, and paddle-fit does not pass "
+                "--config-settings to a build.",
+                "Build it with `pip wheel --config-settings ...`, and require that wheel.",
+            )
+
+
 def _held_back(provider: Provider, roots: Sequence[Need], pins: Mapping[str, Pin]) -> Iterator[str]:
-    for name in dict.fromkeys(need.name for need in roots if need.name != PADDLE):
-        chosen = pins[name].release
-        alone = next(provider.matches([need for need in roots if need.name == name])).release
+    by_name: dict[str, list[Need]] = {}
+    for need in roots:
+        if need.name != PADDLE:
+            by_name.setdefault(need.name, []).append(need)
+    for name, needs in by_name.items():
+        chosen, alone = pins[name].release, next(provider.matches(needs)).release
         if chosen.is_real and alone.version > chosen.version:
             yield (
                 f"{name} is held back to {chosen.version}: {alone.version} does not go with "
@@ -124,6 +141,12 @@ def _warnings(provider: Provider, pins: Sequence[Pin]) -> Iterator[str]:
     for pin, problem in provider.skipped.items():
         if pin.release.name in chosen and chosen[pin.release.name] < pin.release.version:
             yield f"{pin} was passed over: {problem}."
+    for pin in pins if provider.request.has_upload_cutoff else ():
+        if pin.fit and pin.fit.build.source != PYPI_SOURCE and is_remote(pin.fit.wheel.url):
+            yield (
+                f"pip's uploaded-prior-to does not cover {pin}: its source gives no upload times. "
+                "With --source pypi it does."
+            )
     for pin in (pin for pin in pins if pin.release.is_real and not pin.fit):
         release = pin.release
         if release.links and release.links[0].yanked:
@@ -198,7 +221,8 @@ def _conclusion(provider: Provider, name: str, needs: Sequence[Need]) -> str:
             if provider.catalog.is_slow
             else f"No version of {name} meets all of that."
         )
+    final_only = provider.request.prereleases.side_of(name) is False
     return (
         f"For {target} the index has {name} {min(versions)} to {max(versions)}, and none of them "
-        "will do."
+        f"will do{' (--only-final rules out pre-releases)' if final_only else ''}."
     )

@@ -1,0 +1,140 @@
+"""The syntax of a requirements file: its encoding, its logical lines and their options."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from paddle_fit.files import decode
+
+if TYPE_CHECKING:
+    from optparse import OptionParser
+
+MAX_LINE = 100_000
+Option = tuple[str, str]
+"""A long name and its value, which is empty for a switch."""
+_WITH_VALUES = (
+    "--requirement -r",
+    "--constraint -c",
+    "--editable -e",
+    "--index-url --pypi-url -i",
+    "--extra-index-url",
+    "--find-links -f",
+    "--trusted-host",
+    "--only-binary",
+    "--no-binary",
+    "--all-releases",
+    "--only-final",
+    "--use-feature",
+    "--hash",
+    "--config-settings -C",
+)
+_SWITCHES = ("--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes")
+_NAME_LISTS = ("--only-binary", "--no-binary", "--all-releases", "--only-final")
+_COMMENT = re.compile(r"(?:^|\s)#")
+
+
+class Line(NamedTuple):
+    requirement: str
+    options: tuple[Option, ...] = ()
+    stray: tuple[str, ...] = ()
+    """Words among the options that belong to none."""
+
+
+def decode_requirements(data: bytes) -> str:
+    """Raises ValueError if the file is not in the encoding that it declares (PEP 263)."""
+    declared = re.match(rb"(?:.*\n)??#.*?coding[:=][ \t]*([-\w.]+)", data)
+    if not declared or data.startswith(b"\xef\xbb\xbf"):
+        return decode(data)
+    encoding = declared[1].decode()
+    try:
+        return data.decode(encoding)
+    except (LookupError, ValueError):
+        raise ValueError(f"it declares the coding {encoding}, and cannot be read as that") from None
+
+
+def logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Continuations joined, comments dropped and ``${NAME}`` expanded, in that order."""
+    start, pending = 1, []
+    for number, line in enumerate([*text.replace("\xa0", " ").splitlines(), ""], 1):
+        # Blanks after a backslash are an error to pip, unless they are part of a comment.
+        line = line if _COMMENT.search(line) else line.rstrip()
+        is_comment = line.lstrip().startswith("#")
+        if line.endswith("\\") and not is_comment:
+            pending.append(line.strip("\\"))
+            continue
+        joined = _COMMENT.split("".join(pending) + ("" if is_comment else line), maxsplit=1)[0]
+        if joined := joined.strip():
+            yield start, re.sub(r"\$\{([A-Z0-9_]+)\}", lambda m: os.getenv(m[1]) or m[0], joined)
+        start, pending = number + 1, []
+
+
+@cache
+def _parser() -> OptionParser:
+    """optparse, as in pip, so that abbreviations and attached values mean the same."""
+    import optparse
+
+    class Parser(optparse.OptionParser):
+        def error(self, msg: str) -> NoReturn:
+            raise ValueError(
+                re.sub(r"no such option: (.*)", r"pip has no option \1 for requirements files", msg)
+            )
+
+    def record(option: optparse.Option, _: str, value: str | None, parser: Parser) -> None:
+        name = option.get_opt_string()
+        if value == "" or (value and value.startswith("-") and name in _NAME_LISTS):
+            raise ValueError(f"{name} needs a value")
+        vars(parser.values)["given"].append((name, value or ""))
+
+    parser = Parser(add_help_option=False)
+    for names in _WITH_VALUES:
+        parser.add_option(*names.split(), action="callback", callback=record, type="string")
+    for name in _SWITCHES:
+        parser.add_option(name, action="callback", callback=record)
+    return parser
+
+
+def parse_line(text: str) -> Line:
+    """Raises ValueError."""
+    if len(text) > MAX_LINE:
+        raise ValueError(f"the line is over {MAX_LINE} characters")
+    first_option = re.search(r"(?:^|\s)-", text)
+    if not first_option:
+        return Line(text.strip())
+    from optparse import Values
+
+    requirement, options = text[: first_option.start()], text[first_option.start() :]
+    # pip drops the backslashes of Windows paths too, and then finds no such file.
+    words = shlex.split(options.replace("\\", "\\\\") if os.name == "nt" else options)
+    given: list[Option] = []
+    _, stray = _parser().parse_args(words, Values({"given": given}))
+    return Line(requirement.strip(), tuple(given), tuple(stray))
+
+
+def heeded_options(line: Line) -> list[Option]:
+    """The options that pip acts on, in the order in which it does. It skips the others."""
+
+    def given(*names: str) -> list[Option]:
+        return [option for name in names for option in line.options if option[0] == name]
+
+    # These take effect while the line is parsed, whatever else is on it.
+    lists = [option for option in line.options if option[0] in _NAME_LISTS]
+    if line.requirement:
+        return lists + given("--hash", "--config-settings")
+    if editables := given("--editable"):
+        return lists + editables[:1] + given("--config-settings")
+    if includes := given("--requirement", "--constraint"):
+        return lists + includes[:1]
+    return [
+        *lists,
+        *given("--no-index"),
+        *given("--index-url")[-1:],
+        *given("--extra-index-url"),
+        *given("--find-links")[:1],
+        *given("--trusted-host", "--pre", "--prefer-binary"),
+        *given("--require-hashes", "--no-require-hashes", "--use-feature"),
+    ]
