@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import json
 import os
 import re
@@ -23,8 +22,6 @@ ACCEPT = (
     "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, "
     "text/html;q=0.1"
 )
-_TAG = r"""<(a|base)\s((?:[^<>"']|"[^"]{0,4096}"|'[^']{0,4096}'){0,512})"""
-_ATTRIBUTE = r"""([\w-]{1,64})(?:\s{0,8}=\s{0,8}(?:"([^"]*)"|'([^']*)'|([^\s"']*)))?"""
 Wanted = Callable[[str], bool]
 
 
@@ -110,18 +107,36 @@ def _absolute(href: str, base: str, page_url: str) -> str | None:
     return inert(without_credentials(url))
 
 
+def _anchors(text: str, url: str) -> list[tuple[str, dict[str, str]]]:
+    """The ``a`` and ``base`` tags, with their attributes."""
+    from html.parser import HTMLParser
+
+    found = []
+
+    class Parser(HTMLParser):
+        def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+            if tag in ("a", "base"):
+                found.append((tag, {name: value or "" for name, value in attrs}))
+
+    try:
+        # No close(): it takes quadratic time over an unfinished tag, which is no link anyway.
+        Parser().feed(text)
+    except (AssertionError, NotImplementedError, ValueError) as fault:
+        raise _invalid_page(url, fault) from None
+    return found
+
+
+def _invalid_page(url: str, fault: Exception) -> NetworkError:
+    return NetworkError(
+        f"{url} is not a valid index page: {fault}.", "Check the address.", status=200
+    )
+
+
 def _html_links(text: str, url: str, wanted: Wanted) -> Iterator[Link | None]:
     base = url
-    if "<!--" in text:
-        first, *commented = text.split("<!--")
-        text = first + "".join(part.partition("-->")[2] for part in commented)
-    for tag in re.finditer(_TAG, text, re.IGNORECASE):
-        attributes = {
-            name.lower(): html.unescape(double or single or bare)
-            for name, double, single, bare in re.findall(_ATTRIBUTE, tag[2])
-        }
+    for tag, attributes in _anchors(text, url):
         href, _, fragment = attributes.get("href", "").strip().partition("#")
-        if tag[1].lower() == "base":
+        if tag == "base":
             base = _absolute(href, url, url) or url
         elif href and wanted(filename_of(href)) and (target := _absolute(href, base, url)):
             # PEP 714 renamed the attribute.
@@ -150,9 +165,7 @@ def _json_links(text: str, url: str, wanted: Wanted) -> Iterator[Link | None]:
             if wanted(filename_of(entry["url"])):
                 yield _json_link(entry, url)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as fault:
-        raise NetworkError(
-            f"{url} is not a valid index page: {fault}.", "Check the address.", status=200
-        ) from None
+        raise _invalid_page(url, fault) from None
 
 
 def _json_link(entry: dict[str, Any], url: str) -> Link | None:

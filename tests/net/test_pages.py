@@ -49,6 +49,12 @@ def test_a_link_that_could_do_harm_is_dropped(href):
     assert parse_page(f'<a href="{href}">', PAGE) == []
 
 
+def test_only_real_anchors_are_links():
+    page = """<script>'<a href="a.whl">'</script><p title='<a href="b.whl">'>
+        <a title="<!--" href=c.whl data-requires-python=">=3">c</a><a href="d.whl"""
+    assert parse_page(page, PAGE) == [Link(f"{PAGE}c.whl", requires_python=">=3")]
+
+
 @given(
     st.text("<>a href=\"'%#/:;&$`{}\n\\.x[]-!@", max_size=60),
     st.sampled_from(['<a href="https://h/{}/a.whl">', "<a {}>", '{{"files": [{{"url": "{}"}}]}}']),
