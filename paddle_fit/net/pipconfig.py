@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from paddle_fit.errors import BadInput
 from paddle_fit.files import read_text
 from paddle_fit.net.pipvalues import ALL, Opposites, parse_cutoff
-from paddle_fit.text import one_line
+from paddle_fit.text import one_line, without_credentials
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -26,6 +27,7 @@ _ALIASES = {
     "only-dependencies": "only-deps",
 }
 _TEXTS = ("index-url", "proxy", "cert", "client-cert")
+_NAME_LISTS = ("only-binary", "no-binary", "all-releases", "only-final")
 _LISTS = {
     "extra-index-url": "extra_index_urls",
     "find-links": "find_links",
@@ -68,10 +70,8 @@ class Setting(NamedTuple):
     """``PIP_NO_DEPS``, or ``no-deps in /etc/pip.conf``."""
 
     def invalid(self, expected: str) -> BadInput:
-        return BadInput(
-            f"pip's setting {self.where} is {one_line(self.value, 80)!r}, not {expected}.",
-            "Correct it.",
-        )
+        shown = one_line(without_credentials(self.value), 80)
+        return BadInput(f"pip's setting {self.where} is {shown!r}, not {expected}.", "Correct it.")
 
     @property
     def is_on(self) -> bool:
@@ -199,6 +199,11 @@ def _seconds(setting: Setting) -> float:
 
 def _with_setting(config: PipConfig, setting: Setting) -> PipConfig:
     key, value = setting.key, setting.value
+    # To pip, both are part of the value, which then names nothing.
+    if key in (*_TEXTS, *_NAME_LISTS, *_LISTS) and value.startswith(("'", '"')):
+        raise setting.invalid("a value without quotes")
+    if key in (*_TEXTS, *_NAME_LISTS) and re.search(r"\s[#;]", value):
+        raise setting.invalid("a value without a comment after it")
     if key in _TEXTS:
         return config._with(key, value)
     if key in _LISTS:
@@ -213,7 +218,7 @@ def _with_setting(config: PipConfig, setting: Setting) -> PipConfig:
         except (ValueError, OverflowError, OSError):
             raise setting.invalid("a time such as 2025-01-31T00:00:00Z, or P7D") from None
     names = ",".join(value.replace(",", " ").split())
-    if key in ("only-binary", "no-binary", "all-releases", "only-final"):
+    if key in _NAME_LISTS:
         return config.with_option(key, names)
     if key == "refresh-package":
         return config._replace(refresh=config.refresh.after(names, True))

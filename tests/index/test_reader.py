@@ -121,6 +121,8 @@ def test_a_remote_file_cannot_include_a_local_one(http, site):
         ("PIP_PLATFORM", "win_amd64"),
         ("PIP_USE_DEPRECATED", "legacy-resolver"),
         ("PIP_NO_INDEX", "maybe"),
+        ("PIP_INDEX_URL", "https://a.test/simple  # a mirror"),
+        ("PIP_EXTRA_INDEX_URL", '"https://a.test/simple"'),
         ("PIP_UPLOADED_PRIOR_TO", "last week"),
     ],
 )
