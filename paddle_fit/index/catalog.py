@@ -72,7 +72,7 @@ def _split(filename: str) -> _Filename | None:
     with suppress(ValueError):
         if filename.endswith(".whl"):
             project, version, build, _ = parse_wheel_filename(filename)
-            tag = "-".join(filename[:-4].split("-")[-3:])
+            tag = "-".join(filename[:-4].rsplit("-", 3)[1:])
             return _Filename(project, version, tag, build[0] if build else -1)
         # parse_sdist_filename knows only .tar.gz and .zip.
         if sdist := re.fullmatch(_SDIST, filename):
@@ -114,6 +114,7 @@ class IndexCatalog:
         self._tags, self._wider_tags = tags, newer_system_tags
         self._links, self._hashes = _by_project(links), hashes or {}
         self._tasks: dict[object, Task[Any]] = {}
+        self._suiting_endings: dict[str, bool] = {}
         self._guard = threading.Lock()
         self.reused_a_page = False
 
@@ -128,8 +129,13 @@ class IndexCatalog:
         """Called for every file on a page, of which most are for other systems."""
         if not filename.endswith(".whl"):
             return _split(filename) is not None
-        parts = filename[:-4].rsplit("-", 3)
-        return len(parts) == 4 and self._wider_tags.rank("-".join(parts[1:])) is not None
+        ending = filename.split("-", 2)[-1]
+        suits = self._suiting_endings.get(ending)
+        if suits is None:
+            tag = ending[:-4].split("-")[-3:]
+            suits = len(tag) == 3 and self._wider_tags.rank("-".join(tag)) is not None
+            self._suiting_endings[ending] = suits
+        return suits
 
     def _page(self, url: str, refresh: bool = False) -> list[Link]:
         http, key = self._http, f"{url} {self._wider_tags.key}"

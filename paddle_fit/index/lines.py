@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from urllib.parse import urlsplit
 
 from paddle_fit.files import decode
 
@@ -88,6 +89,8 @@ def _parser() -> OptionParser:
         name = option.get_opt_string()
         if value == "" or (value and value.startswith("-") and name in _NAME_LISTS):
             raise ValueError(f"{name} needs a value")
+        if value and name.endswith(("index-url", "find-links")):
+            urlsplit(value)  # For its ValueError, while the line is known.
         vars(parser.values)["given"].append((name, value or ""))
 
     parser = Parser(add_help_option=False)

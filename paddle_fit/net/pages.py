@@ -162,7 +162,8 @@ def _json_links(text: str, url: str, wanted: Wanted) -> Iterator[Link | None]:
             target = _absolute(f"{project['name']}/", url, url)
             yield Link(target) if target else None
         for entry in page.get("files", ()):
-            if wanted(filename_of(entry["url"])):
+            # The stated name is quicker to get at; whoever takes a link goes by its URL.
+            if wanted(entry.get("filename") or filename_of(entry["url"])):
                 yield _json_link(entry, url)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as fault:
         raise _invalid_page(url, fault) from None

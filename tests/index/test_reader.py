@@ -50,6 +50,7 @@ def test_a_requirements_file_however_it_was_saved(http, monkeypatch):
         ("r.txt", "a==1 --hash=sha256:../../x", "line 1: none of its hashes is a valid SHA-256"),
         ("r.txt", f"a==1 --hash=sha512:{'a' * 128}", "--hash=sha512 is not supported"),
         ("r.txt", "# coding: klingon\na", "r.txt: it declares the coding klingon"),
+        ("r.txt", "-f file://[/x", "r.txt, line 1: Invalid IPv6 URL"),
         ("r.txt", "--group dev", "pip has no option --group"),
         ("pylock.toml", "", "is a lock"),
         ("pyproject.toml", "[project]\ndependencies = [1]", "1 is not a string"),
