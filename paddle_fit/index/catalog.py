@@ -98,8 +98,6 @@ def _by_project(links: Iterable[Link]) -> dict[str, list[Link]]:
 class IndexCatalog:
     """Safe to call from many threads: each page and each file is fetched once."""
 
-    is_slow = True
-
     def __init__(
         self,
         http: Http,
@@ -117,6 +115,10 @@ class IndexCatalog:
         self._suiting_endings: dict[str, bool] = {}
         self._guard = threading.Lock()
         self.reused_a_page = False
+        config = http.config
+        indexes = () if config.no_index else (config.index_url, *config.extra_index_urls)
+        places = (*indexes, *config.find_links, *(link.url for link in links))
+        self.is_slow = not http.offline and any(map(is_remote, places))
 
     def _once(self, key: object, call: Callable[[], T]) -> T:
         with self._guard:

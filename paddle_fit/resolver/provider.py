@@ -272,9 +272,9 @@ class Provider(AbstractProvider[Need, Pin, str]):
         version, request = pin.release.version, self.request
         if version.is_prerelease and request.prereleases.side_of(build.project) is False:
             return [Need(UNUSABLE, "it is a pre-release, and pip's only-final is set")]
-        if request.has_upload_cutoff and build.source == PYPI_SOURCE and self.catalog.is_slow:
+        if request.has_upload_cutoff and build.source == PYPI_SOURCE:
             early = self.catalog.releases(build.project, SpecifierSet())
-            if all(release.version != version for release in early):
+            if all(release.is_real and release.version != version for release in early):
                 return [Need(UNUSABLE, "the index has none from before pip's uploaded-prior-to")]
         # Old releases declare other requirements for other Pythons, so the very file is asked.
         if build.source == PYPI_SOURCE and not fit.wheel.measured:

@@ -210,15 +210,12 @@ def _conclusion(provider: Provider, name: str, needs: Sequence[Need]) -> str:
     if all(next(provider.matches([need]), None) for need in needs):
         return f"No version of {name} meets all of that."
     target = f"Python {provider.markers['python_version']} on {provider.markers['platform_system']}"
-    versions = [
-        release.version
-        for release in provider.catalog.releases(name, SpecifierSet())
-        if release.is_real
-    ]
+    listed = provider.catalog.releases(name, SpecifierSet())
+    versions = [release.version for release in listed if release.is_real]
     if not versions:
         return (
             f"The index has no file of {name} for {target}."
-            if provider.catalog.is_slow
+            if not listed
             else f"No version of {name} meets all of that."
         )
     final_only = provider.request.prereleases.side_of(name) is False
