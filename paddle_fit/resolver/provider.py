@@ -86,7 +86,6 @@ class Provider(AbstractProvider[Need, Pin, str]):
         self._dependencies: dict[Pin, list[Need]] = {}
         self._order = {need.key: (at, need.key) for at, need in enumerate(request.needs)}
         self._ever_decided: set[str] = set()
-        self._satisfied: dict[tuple[int, int], tuple[bool, Need, Pin]] = {}
         self._tried: Counter[str] = Counter()
         self._failed_builds: Counter[str] = Counter()
         self._pool = Pool(FETCH_THREADS)
@@ -160,7 +159,7 @@ class Provider(AbstractProvider[Need, Pin, str]):
             pins: Iterable[Pin] = self.builds
         else:
             pins = (Pin(release, extras) for release in self._releases(name, needs))
-        yield from (pin for pin in pins if all(self._meets(need, pin) for need in needs))
+        yield from (pin for pin in pins if all(self.is_satisfied_by(need, pin) for need in needs))
 
     def _releases(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
         if forced := next((need for need in needs if need.exactly or need.url), None):
@@ -194,16 +193,6 @@ class Provider(AbstractProvider[Need, Pin, str]):
         yield from (release for release in usable if release.version != preferred)
 
     def is_satisfied_by(self, requirement: Need, candidate: Pin) -> bool:
-        # resolvelib asks again for every pin, twice a round. Hashing a Need costs more than the
-        # answer, so the key is their identities, which last as long as the entry holds them.
-        key = id(requirement), id(candidate)
-        known = self._satisfied.get(key)
-        if known is None:
-            known = self._meets(requirement, candidate), requirement, candidate
-            self._satisfied[key] = known
-        return known[0]
-
-    def _meets(self, requirement: Need, candidate: Pin) -> bool:
         if candidate.fit:
             return satisfies(candidate.fit.build, requirement.specifier)
         release = candidate.release

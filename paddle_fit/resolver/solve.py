@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.specifiers import SpecifierSet
-from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep, Resolver
+from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep
+from resolvelib.resolvers import Resolution
 
 from paddle_fit.errors import BadInput, NothingFits
 from paddle_fit.index.inputs import canonical
@@ -62,13 +63,46 @@ class _Watch(BaseReporter[Need, Pin, str]):
             raise ResolutionTooDeep(self._backtracks)
 
 
+class _Resolution(Resolution[Need, Pin, str]):
+    """resolvelib checks every pin twice a round, which for 1,000 packages is most of the time.
+
+    It replaces a criterion rather than change it, so a check holds while both are the same
+    objects. Should the private method be renamed, only the speed is lost.
+    """
+
+    def __init__(self, provider: Provider, reporter: _Watch) -> None:
+        super().__init__(provider, reporter)
+        self._checked: dict[str, tuple[Criterion[Need, Pin], Pin]] = {}
+
+    def _is_current_pin_satisfying(self, name: str, criterion: Criterion[Need, Pin]) -> bool:
+        pin = self.state.mapping.get(name)
+        if pin is None:
+            return False
+        checked = self._checked.get(name)
+        if checked and checked[0] is criterion and checked[1] is pin:
+            return True
+        if satisfying := super()._is_current_pin_satisfying(name, criterion):
+            self._checked[name] = criterion, pin
+        return satisfying
+
+
+def _needed(provider: Provider, roots: Sequence[Need], pins: Mapping[str, Pin]) -> dict[str, Pin]:
+    """Without the pins that only a version given up along the way had asked for."""
+    reached, waiting = set(), [need.key for need in roots]
+    while waiting:
+        if (key := waiting.pop()) not in reached:
+            reached.add(key)
+            waiting += [need.key for need in provider.get_dependencies(pins[key])]
+    return {key: pin for key, pin in pins.items() if key in reached}
+
+
 def solve(provider: Provider, needs: Sequence[Need]) -> Solution:
     roots = [Need(PADDLE, "Paddle"), *needs]
     for need in roots:
         provider.foresee(need)
     watch = _Watch()
     try:
-        result = Resolver(provider, watch).resolve(roots, max_rounds=200_000)
+        state = _Resolution(provider, watch).resolve(roots, max_rounds=200_000)
     except ResolutionImpossible as impossible:
         raise DeadEnd(_causes(provider, list(impossible.causes), needs)) from None
     except ResolutionTooDeep:
@@ -82,7 +116,7 @@ def solve(provider: Provider, needs: Sequence[Need]) -> Solution:
         ) from None
     finally:
         provider.stop()
-    pins = result.mapping
+    pins = _needed(provider, roots, state.mapping)
     fit = pins[PADDLE].fit
     assert fit is not None
     _refuse_configured_builds(provider, pins)
