@@ -16,6 +16,8 @@ def run_pip(pip: Sequence[str], arguments: Sequence[str], http: Http, task: str)
     config = http.config
     # In variables, not flags: other users can read a command line, and URLs hold credentials.
     env = {
+        # The pip that builds may be ours, which does not read the served environment's pip.conf.
+        **{f"PIP_{s.key.upper().replace('-', '_')}": s.value for s in config.for_builds},
         "PIP_INDEX_URL": config.index_url,
         "PIP_EXTRA_INDEX_URL": " ".join(config.extra_index_urls),
         "PIP_FIND_LINKS": " ".join(config.find_links),

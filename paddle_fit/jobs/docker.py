@@ -83,7 +83,9 @@ def dockerfile(
 ) -> DockerBuild:
     if session.options.glibc:
         raise BadInput("The base image decides the glibc.", "Leave out --glibc.")
-    inputs = session.read_inputs(settings.arguments, settings.files, settings.constraints)
+    bases = template.bases(session.targets[0].python)
+    inside = [target for base in bases for target in _inside(base, session.targets)]
+    inputs = session.read_inputs(settings.arguments, settings.files, settings.constraints, inside)
     require_gpus(session, session.targets)
     offline = session.options.offline and folder is None
     plan, base = _plan_with_base(session, inputs, settings, folder and folder / LOCK_NAME, offline)

@@ -133,9 +133,13 @@ def lock_for(
         )
     options = {option: None for option in inputs.options if option[0] in _INDEX_OPTIONS}
     if session.options.index_url:
+        # The line drops every extra index that pip has so far, so those in force follow it.
         options = {
             ("--index-url", as_url(session.options.index_url)): None,
-            **{o: None for o in options if o[0] != "--index-url"},
+            **{
+                ("--extra-index-url", as_url(u)): None for u in session.http.config.extra_index_urls
+            },
+            **{o: None for o in options if not o[0].endswith("index-url")},
         }
     for source in session.sources:
         if source.startswith("file:") and any(

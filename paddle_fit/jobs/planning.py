@@ -10,7 +10,14 @@ from paddle_fit.index.release import Catalog
 from paddle_fit.jobs.session import Session
 from paddle_fit.machine.tags import markers
 from paddle_fit.machine.target import Target
-from paddle_fit.matrix.build import CPU_PROJECT, PADDLE_SOURCE, PROJECTS, PYPI_SOURCE, Build
+from paddle_fit.matrix.build import (
+    CPU_PROJECT,
+    GPU_PROJECT,
+    PADDLE_SOURCE,
+    PROJECTS,
+    PYPI_SOURCE,
+    Build,
+)
 from paddle_fit.net.urls import as_url, is_remote
 from paddle_fit.resolver.graph import Need, applies
 from paddle_fit.resolver.plan import Plan, Refusal, choose
@@ -44,8 +51,22 @@ def request_for(session: Session, inputs: Inputs, target: Target) -> Request:
             if applies(e.requirement, markers(target))
         )
 
-    pre = session.options.pre or ("http" in vars(session) and session.http.config.pre)
-    return Request(needs(inputs.requirements), needs(inputs.constraints), pre=pre)
+    request = Request(
+        needs(inputs.requirements),
+        needs(inputs.constraints),
+        pre=session.options.pre,
+        with_config_settings=frozenset(
+            each.name
+            for each in inputs.requirements
+            if each.has_config_settings and applies(each.requirement, markers(target))
+        ),
+    )
+    if "http" not in vars(session):
+        return request
+    config = session.http.config
+    return request._replace(
+        prereleases=config.prereleases, has_upload_cutoff=config.uploaded_prior_to is not None
+    )
 
 
 def selection_for(session: Session, inputs: Inputs) -> Selection:
@@ -58,6 +79,8 @@ def selection_for(session: Session, inputs: Inputs) -> Selection:
             if option == "--find-links"
         )
     selection = Selection.from_options(session.options, sources)
+    if "http" in vars(session) and session.http.config.prereleases.side_of(GPU_PROJECT):
+        selection = selection._replace(pre=True)
     for wanted in (*inputs.requirements, *inputs.constraints):
         requirement = wanted.requirement
         if wanted.name in PROJECTS and applies(requirement, markers(session.targets[0])):

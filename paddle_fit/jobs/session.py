@@ -86,12 +86,23 @@ class Session:
         arguments: Sequence[str] = (),
         files: Sequence[str] = (),
         constraints: Sequence[str] = (),
+        targets: Sequence[Target] = (),
     ) -> Inputs:
+        """``targets`` are all that the inputs may be resolved for, if not the session's own."""
         from paddle_fit.index.reader import read_inputs
+        from paddle_fit.machine.tags import markers
 
         if not self.options.describes_another_machine and not self.options.target:
             _ = self.environment
-        inputs = read_inputs(self.http, arguments, files, constraints)
+        inputs = read_inputs(
+            self.http,
+            arguments,
+            files,
+            constraints,
+            lambda: [markers(t) for t in targets or self.targets],
+        )
+        for warning in inputs.warnings:
+            self.reporter.warn(warning)
         self.adopt(inputs)
         return inputs
 

@@ -113,10 +113,6 @@ class PipConfig(NamedTuple):
     """They would change where pip installs, or what it replaces."""
     files: tuple[Path, ...] = ()
 
-    @property
-    def pre(self) -> bool:
-        return ALL in self.prereleases.yes
-
     def with_option(self, option: str, value: str = "") -> PipConfig:
         """After that option in a requirements file."""
         key = option.removeprefix("--")
