@@ -21,7 +21,9 @@ from paddle_fit.net.urls import is_remote, local_path
 from paddle_fit.text import byte_size
 from paddle_fit.wheel.unpacked import Draft, Unpacked, find_unpacked, is_unpacked
 
-PARALLEL_FILES = 4
+_LARGE = 32_000_000
+PARALLEL_LARGE, PARALLEL_SMALL = 3, 6
+"""One thread unpacks a wheel, so the largest must not share the network with many others."""
 _UNPACKED_PER_BYTE = 2.6
 """Paddle 2.6 unpacks to 4 times its size, NVIDIA's wheels to under 2."""
 _COPIED_PER_BYTE = 0.1
@@ -122,15 +124,26 @@ class Downloads:
                     "another disk.",
                 )
 
-    def fetch(self, label: str, reporter: Reporter) -> Mapping[Link, Fetched]:
+    def fetch(
+        self,
+        label: str,
+        reporter: Reporter,
+        on_arrival: Callable[[Link, Fetched], None] = lambda *_: None,
+    ) -> Mapping[Link, Fetched]:
+        """``on_arrival`` runs while the other files are still coming."""
+
+        def fetch_one(link: Link) -> Fetched:
+            on_arrival(link, file := self._fetcher(self._http, link, advance))
+            return file
+
         largest_first = sorted(self._sizes, key=lambda link: -self._sizes[link])
+        count = sum(size >= _LARGE for size in self._sizes.values())
+        lanes = [(largest_first[:count], PARALLEL_LARGE), (largest_first[count:], PARALLEL_SMALL)]
         missing = [size for link, size in self._sizes.items() if not self._is_at_hand(link)]
         total = sum(missing) if all(missing) else None
         with reporter.progress(label, total) if missing else nullcontext(no_progress) as advance:
-            files = in_parallel(
-                lambda link: self._fetcher(self._http, link, advance), largest_first, PARALLEL_FILES
-            )
-        return dict(zip(largest_first, files))
+            large, small = in_parallel(lambda lane: in_parallel(fetch_one, *lane), lanes)
+        return dict(zip(largest_first, large + small))
 
 
 def put_in_folder(wheel: Fetched, folder: Path) -> Path:

@@ -40,7 +40,7 @@ from paddle_fit.resolver import undeclared
 from paddle_fit.resolver.cuda_supply import Supply
 from paddle_fit.resolver.plan import Plan
 from paddle_fit.wheel.archive import Archive
-from paddle_fit.wheel.opening import measure_with_progress
+from paddle_fit.wheel.inspection import measure
 from paddle_fit.wheel.unpacked import Unpacked
 
 Approval = Callable[[Plan, Changes, int], bool]
@@ -83,18 +83,30 @@ def read_lock_inputs(session: Session, path: Path, constraints: Sequence[str]) -
     return locked._replace(inputs=locked.inputs._replace(constraints=limits.constraints))
 
 
-def _measure_paddle(session: Session, plan: Plan, files: Mapping[Link, fetch.Fetched]) -> bool:
-    """Returns whether there was anything to learn, after which the plan is stale."""
-    paddle = next(release for release, _ in plan.packages if release.name in PROJECTS)
-    wheel = files.get(paddle.links[0])
-    if not wheel or not plan.build.is_gpu or plan.file.measured:
-        return False
-    contents = (
-        wheel if isinstance(wheel, Unpacked) else Archive(LocalBlob(wheel.path), wheel.path.name)
-    )
-    found = measure_with_progress(contents, session.reporter)
-    session.learner.record([(plan.build, plan.file, found)])
-    return True
+def _fetch_and_measure(
+    session: Session, plan: Plan, downloads: fetch.Downloads
+) -> Mapping[Link, fetch.Fetched] | None:
+    """None if Paddle had never been measured, after which the plan is stale."""
+    paddle = next(release.links[0] for release, _ in plan.packages if release.name in PROJECTS)
+    found = []
+
+    def look(link: Link, wheel: fetch.Fetched) -> None:
+        if link == paddle and plan.build.is_gpu and not plan.file.measured:
+            contents = (
+                wheel
+                if isinstance(wheel, Unpacked)
+                else Archive(LocalBlob(wheel.path), link.filename)
+            )
+            found.append((plan.build, plan.file, measure(contents)))
+
+    try:
+        files = downloads.fetch("Downloading", session.reporter, look)
+    except NetworkError as error:
+        unreachable_advice(error, plan)
+        raise
+    finally:
+        session.learner.record(found)
+    return None if found else files
 
 
 def prepare(
@@ -121,13 +133,8 @@ def prepare(
             if not approve(plan, changes, downloads.bytes_missing):
                 return Prepared(plan, changes, None)
             approved = (plan.build.key, changes.lines())
-        try:
-            files = downloads.fetch("Downloading", session.reporter)
-        except NetworkError as error:
-            unreachable_advice(error, plan)
-            raise
-        hashes.require_matching(changes.additions, files, inputs)
-        if not _measure_paddle(session, plan, files):
+        if (files := _fetch_and_measure(session, plan, downloads)) is not None:
+            hashes.require_matching(changes.additions, files, inputs)
             return Prepared(plan, changes, files)
 
 
@@ -211,6 +218,7 @@ def install(
 ) -> Installation:
     environment, config = session.environment, session.http.config
     settings = settings._replace(installer=tools.installer_named(settings.installer))
+    config.require_supported(installing=True)
     access.require_virtualenv(environment, config)
     if not settings.dry_run:
         allowed = settings.break_system_packages or config.break_system_packages

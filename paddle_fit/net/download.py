@@ -15,11 +15,11 @@ from typing import NamedTuple
 from paddle_fit.cache.folder import digest
 from paddle_fit.errors import BadInput, NetworkError, OperationFailed, RangesUnsupported
 from paddle_fit.events import Advance, no_progress
-from paddle_fit.files import unreadable, write_atomically
+from paddle_fit.files import write_atomically
 from paddle_fit.locks import exclusive
 from paddle_fit.net.http import Http
 from paddle_fit.net.link import Link
-from paddle_fit.net.ranges import Blob, Identity, identify
+from paddle_fit.net.ranges import Blob, Identity, LocalBlob, identify
 from paddle_fit.net.retry import Attempts, Mirrors
 from paddle_fit.net.threads import Task
 from paddle_fit.net.transfer import (
@@ -44,6 +44,12 @@ class Downloaded(NamedTuple):
     """Whether the follower has read these very bytes to their end."""
 
 
+class _Received(NamedTuple):
+    progress: Progress
+    sha256: str
+    followed: bool = False
+
+
 class _Record(NamedTuple):
     progress: Progress
     sha256: str | None
@@ -54,15 +60,15 @@ class _Record(NamedTuple):
         return (self.progress.size, known) == identity[:2]
 
 
-def sha256_of(path: Path) -> str:
+def _sha256(blob: Blob) -> str:
     hasher = hashlib.sha256()
-    try:
-        with path.open("rb") as stream:
-            while chunk := stream.read(1 << 20):
-                hasher.update(chunk)
-    except OSError as error:
-        raise unreadable("the file", path, error) from None
+    for chunk in blob.stream(0, blob.size):
+        hasher.update(chunk)
     return hasher.hexdigest()
+
+
+def sha256_of(path: Path) -> str:
+    return _sha256(LocalBlob(path))
 
 
 def _is_sound_zip(path: Path) -> bool:
@@ -157,8 +163,7 @@ class Download:
         fault = None
         for _ in range(2):  # The file may have been replaced midway; a fresh start cures that.
             with suppress(Changed):
-                progress, followed = self._receive(advance, follower)
-                found = sha256_of(self._folder / ".partial")
+                progress, found, followed = self._receive(advance, follower)
                 if not (fault := self._mismatch(found) or self._unsoundness(followed)):
                     return self._keep(progress, found, followed)
             record = self._record
@@ -206,38 +211,39 @@ class Download:
                 identity = identify(self._http, url)
         return url, identity
 
-    def _receive(self, advance: Advance, follower: Follower | None) -> tuple[Progress, bool]:
+    def _receive(self, advance: Advance, follower: Follower | None) -> _Received:
         if self._link.size is None or self._link.size > SMALLEST_PIECE:
             url, identity = self._identify()
             with suppress(RangesUnsupported):
                 if identity.has_ranges:
                     return self._receive_in_ranges(url, identity, advance, follower)
         (self._folder / ".journal").unlink(missing_ok=True)
-        return fetch_whole(self._http, self._mirrors, self._folder / ".partial", advance), False
+        progress = fetch_whole(self._http, self._mirrors, self._folder / ".partial", advance)
+        return _Received(progress, sha256_of(self._folder / ".partial"))
 
     def _receive_in_ranges(
         self, url: str, identity: Identity, advance: Advance, follower: Follower | None
-    ) -> tuple[Progress, bool]:
+    ) -> _Received:
         partial, record = self._folder / ".partial", self._record
         resumes = record and partial.exists() and record.describes(url, identity)
         done = record.progress.done if record and resumes else {}
         progress = Progress(identity.size, {url: identity.validator}, done)
         self._save(progress)
         transfer = Transfer(self._http, self._mirrors, partial, progress, bool(self._link.sha256))
-        following = Task(lambda: follower(transfer)).start() if follower else None
+        hashing = Task(lambda: _sha256(transfer)).start()
+        following = Task(lambda: follower and follower(transfer)).start()
         try:
             transfer.run(advance, self._save)
         except NetworkError as error:
             error.hint += " What was downloaded is kept: run the command again to resume."
             raise
         finally:
-            if following:
-                following.wait()
+            hashing.wait()
+            following.wait()
         with suppress(BadInput, Stopped):
-            if following:
-                following.result()
-                return progress, True
-        return progress, False
+            following.result()
+            return _Received(progress, hashing.result(), followed=bool(follower))
+        return _Received(progress, hashing.result())
 
 
 def download(http: Http, link: Link, advance: Advance = no_progress) -> Downloaded:

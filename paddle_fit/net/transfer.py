@@ -21,6 +21,8 @@ MAX_DOWNLOAD = 16_000_000_000
 FRUITLESS_ATTEMPTS = 6
 SMALLEST_PIECE, _LARGEST_PIECE = 1 << 18, 1 << 25
 _SAVE_SECONDS = 0.25
+_SLOTS = threading.Semaphore(CONNECTIONS)
+"""For all files together: a burst of new connections loses name look-ups, at 5 seconds each."""
 
 
 class Changed(Exception):
@@ -105,9 +107,9 @@ class Transfer:
         position, end = start + done.get(start, 0), min(start + self._piece, self.size)
         attempts = Attempts(self._mirrors, FRUITLESS_ATTEMPTS)
         chunks = stream_range(self._http, attempts, position, end, self._require_same_file)
-        with closing(chunks), self._path.open("r+b") as stream:
+        with _SLOTS, closing(chunks), self._path.open("r+b") as stream:
             stream.seek(position)
-            for chunk in chunks:
+            for chunk in () if self._stopped else chunks:
                 if self._stopped:
                     return
                 position += stream.write(chunk)

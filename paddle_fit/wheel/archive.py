@@ -20,7 +20,7 @@ MAX_RATIO = 100
 """Paddle's libraries deflate about 5 to 1. Files under 32 MB may do better."""
 LINK_MANIFEST = "paddle/libs/paddle-fit-links.txt"
 """Names the libraries that ``paddle-fit link`` put among Paddle's own."""
-_CHUNK = 1 << 20
+_CHUNK = 1 << 19
 
 
 def inflate_module() -> Any:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import ZipInfo
 
 from paddle_fit.cache.folder import Cache
 from paddle_fit.cache.ownership import DRAFT_PREFIX, MANIFEST, UNPACKED_PREFIX
@@ -16,9 +17,11 @@ from paddle_fit.cache.upkeep import discard_folder
 from paddle_fit.errors import BadWheel
 from paddle_fit.files import remove_tree
 from paddle_fit.net.ranges import Blob, LocalBlob
+from paddle_fit.net.threads import in_parallel
 from paddle_fit.wheel.archive import Archive, inflate_module
 
 SHARED_SIZE = 16_000_000
+_BYTES_PER_THREAD = 400_000_000
 _NATIVE = (".so", ".dll", ".pyd", ".dylib", ".a", ".lib")
 
 
@@ -72,12 +75,26 @@ def _safe_name(wheel: str, name: str) -> str:
     return "/".join(filter(None, parts))
 
 
+def _write(archive: Archive, entry: ZipInfo, path: str) -> Member:
+    executable = bool(entry.external_attr >> 16 & 0o111)
+    # On Windows, few programs can remove a read-only file.
+    guarded = is_shared(entry.filename, entry.file_size) and sys.platform != "win32"
+    mode = (0o444 if guarded else 0o666) | (0o111 if executable else 0)
+    with open(path, "wb", opener=lambda path, flags: os.open(path, flags, mode)) as stream:
+        stream.writelines(archive.stream_entry(entry))
+    return Member(entry.file_size, os.stat(path).st_mtime_ns, entry.CRC, executable)
+
+
+def _draft_name() -> str:
+    return DRAFT_PREFIX + os.urandom(8).hex()
+
+
 class Draft:
     """A wheel being unpacked. Nothing finds it until its hash is known and it is kept."""
 
     def __init__(self, cache: Cache, name: str) -> None:
         self._name = name
-        self._folder = cache.folder("wheels") / f"{DRAFT_PREFIX}{os.urandom(8).hex()}"
+        self._folder = cache.folder("wheels") / _draft_name()
         self._members: dict[str, Member] = {}
 
     def __enter__(self) -> Draft:
@@ -88,23 +105,18 @@ class Draft:
 
     def unpack(self, blob: Blob) -> None:
         remove_tree(self._folder)
-        self._members, folders = {}, set()
+        # A thread of an attempt that failed may still be writing to the old name.
+        self._folder = folder = self._folder.with_name(_draft_name())
         archive = Archive(blob, self._name)
-        for entry in archive.entries:
-            name = _safe_name(self._name, entry.filename)
-            path = os.path.join(self._folder, "files", name)
-            if (folder := os.path.dirname(path)) not in folders:
-                os.makedirs(folder, exist_ok=True)
-                folders.add(folder)
-            executable = bool(entry.external_attr >> 16 & 0o111)
-            # On Windows, few programs can remove a read-only file.
-            guarded = is_shared(name, entry.file_size) and sys.platform != "win32"
-            mode = (0o444 if guarded else 0o666) | (0o111 if executable else 0)
-            with open(path, "wb", opener=lambda p, flags: os.open(p, flags, mode)) as stream:  # noqa: B023
-                stream.writelines(archive.stream_entry(entry))
-            self._members[name] = Member(
-                entry.file_size, os.stat(path).st_mtime_ns, entry.CRC, executable
-            )
+        entries = {_safe_name(self._name, entry.filename): entry for entry in archive.entries}
+        for parent in {os.path.dirname(name) for name in entries}:
+            os.makedirs(folder / "files" / parent, exist_ok=True)
+        members = in_parallel(
+            lambda name: _write(archive, entries[name], os.path.join(folder, "files", name)),
+            entries,
+            workers=1 + min(blob.size // _BYTES_PER_THREAD, 3),
+        )
+        self._members = dict(zip(entries, members))
 
     def keep(self, sha256: str, key: str | None = None) -> Unpacked:
         """``key`` is what it will be looked for by, if that is not its hash."""
