@@ -12,9 +12,9 @@ from pathlib import Path
 from packaging.version import Version
 
 from benchmarks.speed import OPTIONS
-from paddle_fit.index.inputs import canonical
 from paddle_fit.jobs.locking import LockSettings, lock
 from paddle_fit.jobs.session import Session
+from paddle_fit.model.inputs import canonical
 from paddle_fit.resolver.plan import steering
 
 SETS = [

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from benchmarks.speed import GPU
 from benchmarks.timing import compare
-from paddle_fit.matrix.build import Matrix
 from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot, serialise
+from paddle_fit.model.build import Matrix
 from tests.support.server import Site
 from tests.support.wheels import paddle_wheel, wheel
 

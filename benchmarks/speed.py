@@ -55,7 +55,7 @@ def lock():
     )
     compare({"pip lock, cold": "pip lock --no-cache-dir -r in.txt -o -"}, rounds=1)
     # Without a hash there is no cache, so this reads what a cold lock reads.
-    from paddle_fit.net.link import Link
+    from paddle_fit.model.link import Link
     from paddle_fit.wheel.metadata import read_metadata
     from paddle_fit.wheel.opening import open_wheel
 

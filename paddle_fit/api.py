@@ -10,7 +10,7 @@ from typing import Any
 
 from paddle_fit.jobs import documents
 from paddle_fit.jobs.session import Session
-from paddle_fit.options import Options
+from paddle_fit.model.options import Options
 
 
 def _listed(values: Sequence[str]) -> Sequence[str]:
@@ -28,7 +28,7 @@ def _session(options: Options | None) -> Session:
 
 def detect(options: Options | None = None) -> dict[str, Any]:
     """This machine, as ``paddle-fit detect --json`` gives it."""
-    from paddle_fit.machine.profile import target_to_json
+    from paddle_fit.formats.profile import target_to_json
 
     return target_to_json(_session(options).targets[0])
 

@@ -4,17 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from paddle_fit.model.message import Message, Words
 from paddle_fit.text import without_credentials
 
 
+def _worded(words: Words) -> str:
+    from paddle_fit.console.wording import say
+
+    return without_credentials(say(words))
+
+
+def _hint_for(cause: Words) -> str:
+    from paddle_fit.console.wording import hint_for
+
+    return hint_for(cause) if isinstance(cause, Message) else ""
+
+
 class PaddleFitError(Exception):
+    """Worded when it is made, since a program that catches it may print it."""
+
     exit_status = 3
     kind = "failed"
 
-    def __init__(self, message: str, hint: str = "") -> None:
-        self.message = without_credentials(message)
-        self.hint = without_credentials(hint)
+    def __init__(self, message: Words, hint: Words = "") -> None:
+        self.cause = message
+        self.message = _worded(message)
+        self.hint = _worded(hint or _hint_for(message))
         super().__init__(self.message)
+
+    def add_hint(self, hint: Message) -> None:
+        self.hint = f"{self.hint} {_worded(hint)}".lstrip()
 
 
 class NothingFits(PaddleFitError):
@@ -24,15 +43,12 @@ class NothingFits(PaddleFitError):
     kind = "nothing-fits"
 
     def __init__(
-        self, message: str, reasons: Sequence[str] = (), suggestions: Sequence[str] = ()
+        self, message: Words, reasons: Sequence[Words] = (), suggestions: Sequence[Words] = ()
     ) -> None:
         super().__init__(message)
-        self.reasons = [without_credentials(reason) for reason in reasons]
-        self.suggest(suggestions)
-
-    def suggest(self, suggestions: Sequence[str]) -> None:
-        self.suggestions = list(suggestions)
-        self.hint = "\n".join(suggestions)
+        self.reasons = list(map(_worded, reasons))
+        self.suggestions = list(map(_worded, suggestions))
+        self.hint = "\n".join(self.suggestions)
 
 
 class BadInput(PaddleFitError):
@@ -43,11 +59,8 @@ class BadInput(PaddleFitError):
 
 
 class BadWheel(BadInput):
-    def __init__(self, name: str, fault: str) -> None:
-        super().__init__(
-            f"{name} is not a usable wheel: {fault}.",
-            "Download it again, or check that the path or URL is the wheel itself.",
-        )
+    def __init__(self, name: str, fault: Words) -> None:
+        super().__init__(Message("wheel.unusable", name=name, fault=fault))
 
 
 class OperationFailed(PaddleFitError):
@@ -58,11 +71,9 @@ class NetworkError(OperationFailed):
     """``status`` is the HTTP status, or None when no answer came."""
 
     def __init__(
-        self, message: str, hint: str = "", status: int | None = None, retry_after: float = 0
+        self, message: Words, hint: Words = "", status: int | None = None, retry_after: float = 0
     ) -> None:
-        super().__init__(
-            message, hint or "Check the address, the network and pip's proxy settings."
-        )
+        super().__init__(message, hint or _hint_for(message) or Message("net.check-the-network"))
         self.status = status
         self.retry_after = retry_after
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from paddle_fit.model.message import Words
+
 Advance = Callable[[int], None]
 
 
@@ -14,17 +16,20 @@ def no_progress(_count: int) -> None:
 
 class Reporter:
     def __init__(self) -> None:
-        self.warnings: list[str] = []
+        self.warnings: list[Words] = []
 
-    def notice(self, message: str) -> None:
+    def notice(self, message: Words) -> None:
         """Something worth a line, which needs no action."""
 
-    def warn(self, message: str) -> None:
+    def warn(self, message: Words) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
-            self.notice(f"Warning: {message}")
+            self.show_warning(message)
+
+    def show_warning(self, message: Words) -> None:
+        """Called once for each."""
 
     @contextmanager
-    def progress(self, label: str, total_bytes: int | None) -> Iterator[Advance]:
+    def progress(self, label: Words, total_bytes: int | None) -> Iterator[Advance]:
         """Yield a function, safe to call from any thread, that counts bytes done."""
         yield no_progress

@@ -7,7 +7,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from paddle_fit.files import decode
-from paddle_fit.wheel.metadata import Metadata, parse_metadata
+from paddle_fit.model.release import Metadata
+from paddle_fit.wheel.metadata import parse_metadata
 
 MARKED = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 ASCII = st.characters(min_codepoint=32, max_codepoint=126)

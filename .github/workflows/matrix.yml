@@ -22,8 +22,8 @@ jobs:
       - name: Scrape and measure
         run: |
           cp paddle_fit/data/matrix.json "$RUNNER_TEMP/before.json"
-          python -m paddle_fit.matrix.regenerate --paddle --measure-hosted 20
-          python -m paddle_fit.emit.grid_page > docs/compatibility.md
+          python -m tools.regenerate_matrix --paddle --measure-hosted 20
+          python -m tools.compatibility_page > docs/compatibility.md
           paddle-fit matrix diff "$RUNNER_TEMP/before.json" bundled > "$RUNNER_TEMP/changes.txt"
       - name: Propose the new snapshot
         env:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from paddle_fit.console import plans
 from paddle_fit.console.terminal import Terminal
-from paddle_fit.emit.shell import join, shell_for
+from paddle_fit.formats.shell import join, shell_for
 from paddle_fit.jobs import documents, resolving
 from paddle_fit.jobs.session import Session
 from paddle_fit.resolver.plan import Refusal
@@ -21,7 +21,7 @@ def detect(session: Session, terminal: Terminal, output: str | None) -> None:
     from pathlib import Path
 
     from paddle_fit.files import write_atomically
-    from paddle_fit.machine.profile import target_to_json
+    from paddle_fit.formats.profile import target_to_json
 
     profile = target_to_json(session.targets[0])
     if output:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from paddle_fit.cache import upkeep
-from paddle_fit.console import matrices
+from paddle_fit.console import grid, matrices
 from paddle_fit.console.terminal import Terminal, table
-from paddle_fit.emit import grid
 from paddle_fit.errors import BadInput
 from paddle_fit.jobs import documents, maintaining
 from paddle_fit.jobs.session import Session
-from paddle_fit.matrix.build import difference
+from paddle_fit.model.build import difference
 from paddle_fit.text import byte_size
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from paddle_fit.console import health, plans
 from paddle_fit.console.terminal import Terminal
-from paddle_fit.doctor.examination import LIBRARY_CAUSES, check_findings
-from paddle_fit.emit.dockerfile import LINKER_NAME, LOCK_NAME
+from paddle_fit.diagnosing.examination import LIBRARY_CAUSES, check_findings
 from paddle_fit.errors import BadInput, NothingFits
 from paddle_fit.files import unreadable
-from paddle_fit.install.changes import Changes
+from paddle_fit.formats.dockerfile import LINKER_NAME, LOCK_NAME
+from paddle_fit.installing.changes import Changes
 from paddle_fit.jobs import doctoring, documents, installing
 from paddle_fit.jobs.installing import Approval, Installation, InstallSettings
 from paddle_fit.jobs.locking import LockSettings
@@ -55,7 +55,7 @@ def _document(terminal: Terminal, done: Installation) -> dict[str, Any]:
         "changes": done.changes.lines(),
         "applied": done.applied,
         "linked": done.linked,
-        "check": done.check and done.check.to_json(),
+        "check": done.check and documents.check(done.check),
     }
 
 
@@ -247,7 +247,7 @@ def doctor(
         "libraries": {
             name: each.path for name, each in found.targets[0].system.cuda_libraries.items()
         },
-        "check": found.check and found.check.to_json(),
+        "check": found.check and documents.check(found.check),
         "fixed": sorted({f.cause for f in before} - {f.cause for f in found.findings}),
         "report": health.report(found) if report else None,
     }

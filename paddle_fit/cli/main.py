@@ -17,7 +17,7 @@ from paddle_fit.cli import flags
 from paddle_fit.cli.flags import CANDIDATES, EVERYTHING, MACHINE, SOURCES
 from paddle_fit.console.terminal import Terminal
 from paddle_fit.errors import BadInput, OperationFailed, PaddleFitError
-from paddle_fit.options import Options
+from paddle_fit.model.options import Options
 from paddle_fit.processes import ending_signals
 
 INTERRUPTED = 130

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 
 from paddle_fit.about import __version__
 from paddle_fit.console.plans import machine
-from paddle_fit.doctor.findings import Finding
+from paddle_fit.console.wording import say
+from paddle_fit.model.findings import Finding
+from paddle_fit.model.versions import arch_list
 from paddle_fit.text import listing
-from paddle_fit.versions import arch_list
 
 if TYPE_CHECKING:
-    from paddle_fit.install.check import Check
+    from paddle_fit.installing.check import Check
     from paddle_fit.jobs.doctoring import Examination
 
 
@@ -37,7 +38,7 @@ def check_text(check: Check, gpu_build: bool) -> str:
         )
     if not check.passed:
         return "\n".join(
-            ["The check FAILED.", *(f"  {failure.message}" for failure in check.failures[:4])]
+            ["The check FAILED.", *(f"  {say(failure.message)}" for failure in check.failures[:4])]
         )
     lines = [f"Checked: known values come out right on {listing(check.devices)}."]
     if check.cudnn:

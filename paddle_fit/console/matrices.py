@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from paddle_fit.console.grid import Grid
 from paddle_fit.console.terminal import table
-from paddle_fit.emit.grid import Grid
-from paddle_fit.matrix.build import Build, Difference
-from paddle_fit.versions import Capability, arch_list
+from paddle_fit.model.build import Build, Difference
+from paddle_fit.model.versions import Capability, arch_list
 
 if TYPE_CHECKING:
     from paddle_fit.wheel.inspection import Inspection

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from paddle_fit.console.terminal import Terminal, table
-from paddle_fit.machine.target import Target
+from paddle_fit.console.wording import say
+from paddle_fit.model.target import Target
+from paddle_fit.model.versions import arch_list
 from paddle_fit.resolver.plan import Plan, steering
 from paddle_fit.resolver.rules import Fit
-from paddle_fit.versions import arch_list
 
 
 def tell(
@@ -16,7 +17,9 @@ def tell(
 ) -> None:
     """What was chosen, on what evidence, and why nothing newer. ``steps`` are left to the user."""
     build, coverage = plan.build, plan.build.coverage
-    lines = [f"Target: {target}" for target in plan.targets] + [f"  {note}" for note in plan.notes]
+    lines = [f"Target: {target}" for target in plan.targets] + [
+        f"  {say(note)}" for note in plan.notes
+    ]
     lines.append(
         f"Chosen: {build} from {build.source}"
         + ("" if build.fetched else "; its address is unconfirmed")
@@ -53,7 +56,9 @@ def candidates(verdicts: Sequence[Fit], chosen: Fit | None) -> str:
 
 def machine(target: Target) -> str:
     system, driver = target.system, target.driver
-    rows = [["GPU", str(gpu)] for gpu in target.gpus] or [["GPU", f"none. {target.gpu_problem}"]]
+    rows = [["GPU", str(gpu)] for gpu in target.gpus] or [
+        ["GPU", f"none. {say(target.gpu_problem)}"]
+    ]
     level = f" (up to CUDA {driver.cuda})" if driver.cuda else ""
     rows.append(["Driver", f"{driver.version or 'unknown'}{level}"])
     rows.append(["Python", f"{target.python.version} ({target.python.abi})"])
@@ -63,7 +68,7 @@ def machine(target: Target) -> str:
     rows.append(
         ["Platform", ", ".join([target.platform, *places, "AVX" if system.avx else "no AVX"])]
     )
-    if target.platform != "windows":
+    if not target.platform.is_windows:
         rows += [
             ["glibc", str(system.glibc or "none")],
             ["GLIBCXX", str(system.glibcxx or "unknown")],
@@ -78,4 +83,4 @@ def machine(target: Target) -> str:
                 else "not found",
             ]
         )
-    return table(rows + [["Note", note] for note in target.notes])
+    return table(rows + [["Note", say(note)] for note in target.notes])

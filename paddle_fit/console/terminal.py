@@ -11,8 +11,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
+from paddle_fit.console.wording import say
 from paddle_fit.errors import NothingFits, PaddleFitError
 from paddle_fit.events import Advance, Reporter
+from paddle_fit.model.message import Words
 from paddle_fit.text import byte_size, one_line, printable, without_credentials
 
 _PLAIN_PROGRESS_SECONDS = 5
@@ -36,15 +38,21 @@ class Terminal(Reporter):
         super().__init__()
         self.as_json = as_json
 
-    def notice(self, message: str) -> None:
-        _write(sys.stderr, without_credentials(printable(message)))
+    def notice(self, message: Words) -> None:
+        _write(sys.stderr, without_credentials(printable(say(message))))
+
+    def show_warning(self, message: Words) -> None:
+        self.notice(f"Warning: {say(message)}")
 
     def result(
         self, text: str, document: Mapping[str, object], highlight: range = range(0)
     ) -> None:
         """The only writer to stdout. ``highlight`` names columns of the text to colour."""
         if self.as_json:
-            _write(sys.stdout, json.dumps({"warnings": self.warnings, **document}, indent=2))
+            _write(
+                sys.stdout,
+                json.dumps({"warnings": list(map(say, self.warnings)), **document}, indent=2),
+            )
         elif text:
             lines = printable(text).rstrip("\n").split("\n")
             if (
@@ -84,11 +92,11 @@ class Terminal(Reporter):
         return bool(answer) and answer.strip().lower() in ("", "y", "yes")
 
     @contextmanager
-    def progress(self, label: str, total_bytes: int | None) -> Iterator[Advance]:
+    def progress(self, label: Words, total_bytes: int | None) -> Iterator[Advance]:
         style = (
             self._bar if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else self._lines
         )
-        with style(one_line(label, 90), total_bytes) as advance:
+        with style(one_line(say(label), 90), total_bytes) as advance:
             yield advance
 
     @contextmanager

@@ -18,14 +18,11 @@ from packaging.version import InvalidVersion, Version
 from paddle_fit.errors import BadInput, NetworkError, OperationFailed, Unreachable
 from paddle_fit.events import Reporter
 from paddle_fit.files import unreadable
-from paddle_fit.index.inputs import canonical
-from paddle_fit.index.release import Release, allows_python
-from paddle_fit.net.http import Http
-from paddle_fit.net.link import Link
-from paddle_fit.net.pages import fetch_page, folder_links
-from paddle_fit.net.pipvalues import ALL, parse_time
-from paddle_fit.net.threads import Task
-from paddle_fit.net.urls import (
+from paddle_fit.model.inputs import canonical
+from paddle_fit.model.link import Link
+from paddle_fit.model.opposites import ALL
+from paddle_fit.model.release import Metadata, Release, allows_python
+from paddle_fit.model.urls import (
     as_url,
     filename_of,
     host_of,
@@ -33,7 +30,11 @@ from paddle_fit.net.urls import (
     is_remote,
     local_path,
 )
-from paddle_fit.wheel.metadata import MAX_METADATA, Metadata, parse_metadata, read_metadata
+from paddle_fit.net.http import Http
+from paddle_fit.net.pages import fetch_page, folder_links
+from paddle_fit.net.pipvalues import parse_time
+from paddle_fit.threads import Task
+from paddle_fit.wheel.metadata import MAX_METADATA, parse_metadata, read_metadata
 
 T = TypeVar("T")
 PAGE_SECONDS = 600

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from paddle_fit.net.urls import as_url, filename_of, local_path
+from paddle_fit.model.urls import as_url, filename_of, local_path
 
 _ARCHIVE = r"(?i)\.(whl|zip|tar|tgz|tbz|txz|tlz|tar\.(gz|bz2|xz|lz|lzma))$"
 _URL = r"(?i)[\w+]+://|file:|(git|hg|svn|bzr)\+\w+:"

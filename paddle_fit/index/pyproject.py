@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from paddle_fit.errors import BadInput
-from paddle_fit.index.release import allows_python
+from paddle_fit.model.release import allows_python
 from paddle_fit.text import one_line
 
 

@@ -16,7 +16,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 from paddle_fit.errors import BadInput
 from paddle_fit.files import MAX_TEXT_FILE, decode, unreadable
 from paddle_fit.index import pyproject
-from paddle_fit.index.inputs import Inputs, Wanted, canonical
 from paddle_fit.index.lines import (
     Line,
     Option,
@@ -26,8 +25,9 @@ from paddle_fit.index.lines import (
     parse_line,
 )
 from paddle_fit.index.locations import absolute_url, parse_entry
+from paddle_fit.model.inputs import Inputs, UserRequirement, canonical
+from paddle_fit.model.urls import as_url, inert_with_fragment, is_remote, local_path
 from paddle_fit.net.http import Http
-from paddle_fit.net.urls import as_url, inert_with_fragment, is_remote, local_path
 from paddle_fit.text import byte_size, listing, one_line, without_credentials
 
 MAX_INCLUDE_DEPTH = 100
@@ -89,7 +89,7 @@ def _last_uses(options: Sequence[Option]) -> list[Option]:
 class Reader:
     def __init__(self, http: Http, markers: Markers | None = None) -> None:
         self._http, self._markers = http, markers
-        self._wanted: dict[bool, list[Wanted]] = {False: [], True: []}
+        self._wanted: dict[bool, list[UserRequirement]] = {False: [], True: []}
         self._options: list[Option] = []
         self._options_of: dict[tuple[str, bool], list[Option]] = {}
         self._files = list(http.config.files)
@@ -264,7 +264,7 @@ class Reader:
                 f"{place.where}: a constraint's extras have no effect, and pip refuses them."
             )
         self._wanted[place.constraint].append(
-            Wanted(requirement, place.origin, hashes, editable, configured)
+            UserRequirement(requirement, place.origin, hashes, editable, configured)
         )
 
     def _requirement(self, text: str, editable: bool) -> Requirement | None:

@@ -13,8 +13,9 @@ from pathlib import Path
 
 from paddle_fit.errors import BadInput
 from paddle_fit.index.pip import run_pip
+from paddle_fit.model.release import Metadata
 from paddle_fit.net.http import Http
-from paddle_fit.wheel.metadata import MAX_METADATA, Metadata, header_fields, parse_metadata
+from paddle_fit.wheel.metadata import MAX_METADATA, header_fields, parse_metadata
 
 _MAX_MEMBERS = 100_000
 _MAX_UNPACKED = 2_000_000_000

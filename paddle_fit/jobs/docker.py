@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from paddle_fit.emit import dockerfile as template
-from paddle_fit.emit.dockerfile import LINKER_NAME, LOCK_NAME, Base
-from paddle_fit.emit.lockfile import pip_flags, requirements_lock
 from paddle_fit.errors import BadInput, NothingFits
 from paddle_fit.files import write_atomically
-from paddle_fit.index.inputs import Inputs
+from paddle_fit.formats import dockerfile as template
+from paddle_fit.formats.dockerfile import LINKER_NAME, LOCK_NAME, Base
+from paddle_fit.formats.lockfile import pip_flags, requirements_lock
 from paddle_fit.jobs.locking import LockSettings, lock_for, plan_project
 from paddle_fit.jobs.planning import Planner, request_for, require_gpus, selection_for
 from paddle_fit.jobs.session import Session
-from paddle_fit.machine.system import assumed_system
-from paddle_fit.machine.target import Python, Target
+from paddle_fit.machine.distributions import assumed_system
+from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.target import Python, Target
 from paddle_fit.resolver.plan import Plan
 from paddle_fit.resolver.rules import judge, rank
 from paddle_fit.resolver.stand_ins import StandIns
@@ -34,9 +34,9 @@ def _inside(base: Base, targets: Sequence[Target]) -> list[Target]:
     """The host gives a container its GPUs and driver; the image gives it the rest."""
     inside = []
     for target in targets:
-        platform = "linux" if target.platform == "windows" else target.platform
+        platform = target.platform.in_a_container
         system = assumed_system(platform, base.glibc)._replace(
-            wsl=target.platform == "windows" or target.system.wsl
+            wsl=target.platform.is_windows or target.system.wsl
         )
         python = Python.usual(targets[0].python.version.short, platform)
         inside.append(target._replace(platform=platform, system=system, python=python, notes=()))

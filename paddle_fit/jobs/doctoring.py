@@ -5,28 +5,30 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import IO, NamedTuple
 
-from paddle_fit.doctor.diagnosis import LINK, REINSTALL, Diagnosis, diagnose_log, target_of
-from paddle_fit.doctor.examination import (
+from paddle_fit.console.wording import say
+from paddle_fit.diagnosing.examination import (
     LIBRARY_CAUSES,
     Patient,
     blames_a_library,
     check_findings,
     system_as_paddle_sees_it,
 )
-from paddle_fit.doctor.findings import Finding
-from paddle_fit.emit import shell
-from paddle_fit.emit.command import flags, pip_command
+from paddle_fit.diagnosing.logs import LINK, REINSTALL, Diagnosis, diagnose_log, target_of
 from paddle_fit.errors import NothingFits
-from paddle_fit.index.inputs import Inputs
-from paddle_fit.install.access import was_cut_off
-from paddle_fit.install.check import Check, check_installation
-from paddle_fit.install.installed import Distribution, InstalledPaddle, distributions
+from paddle_fit.formats import shell
+from paddle_fit.formats.pip_command import flags, pip_command
+from paddle_fit.installing.access import was_cut_off
+from paddle_fit.installing.check import Check, check_installation
+from paddle_fit.installing.installed import Distribution, InstalledPaddle, distributions
 from paddle_fit.jobs.environment_plan import local_targets
 from paddle_fit.jobs.planning import Planner, selection_for
 from paddle_fit.jobs.session import Session
-from paddle_fit.machine.describe import overridden, python_named
-from paddle_fit.machine.target import System, Target
-from paddle_fit.matrix.build import PROJECTS, Build
+from paddle_fit.machine.describe import overridden, platform_of, python_named
+from paddle_fit.model.build import PROJECTS, Build
+from paddle_fit.model.findings import Finding
+from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.platform import LINUX
+from paddle_fit.model.target import System, Target
 from paddle_fit.resolver import undeclared
 from paddle_fit.resolver.cuda_supply import Supply, remaining_step, supply_for
 from paddle_fit.resolver.provider import Request
@@ -82,7 +84,7 @@ def no_gpu_finding(target: Target) -> Finding:
         "no-gpu-visible",
         "A GPU build is installed, but it sees no GPU.",
         "Mend that; or, to check for another machine's GPU, pass --gpu and --driver.",
-        target.gpu_problem or "the driver shows a GPU, but CUDA does not",
+        say(target.gpu_problem) or "the driver shows a GPU, but CUDA does not",
     )
 
 
@@ -132,7 +134,7 @@ def examine(session: Session) -> Examination:
 
 def _log_target(session: Session, diagnosis: Diagnosis) -> Target:
     options, seen = session.options, diagnosis.facts
-    target = target_of(seen._replace(platform=options.platform or seen.platform))
+    target = target_of(seen._replace(platform=platform_of(options, seen.platform or LINUX)))
     if options.python_version:
         target = target._replace(python=python_named(options.python_version, target.platform))
     return overridden(target, options)

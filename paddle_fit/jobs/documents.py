@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from paddle_fit.net.urls import filename_of
-from paddle_fit.versions import optional_text
+from paddle_fit.console.wording import say
+from paddle_fit.model.urls import filename_of
+from paddle_fit.model.versions import optional_text
 
 if TYPE_CHECKING:
-    from paddle_fit.doctor.diagnosis import Diagnosis
-    from paddle_fit.doctor.findings import Finding
-    from paddle_fit.matrix.build import Build, Difference, WheelFile
+    from paddle_fit.diagnosing.logs import Diagnosis
+    from paddle_fit.model.build import Build, Difference, WheelFile
+    from paddle_fit.model.findings import Finding
     from paddle_fit.resolver.plan import Plan
     from paddle_fit.resolver.rules import Fit
     from paddle_fit.wheel.inspection import Inspection
@@ -38,20 +39,20 @@ def build(chosen: Build, file: WheelFile | None = None) -> dict[str, Any]:
     }
 
 
-def plan(chosen: Plan, other_warnings: Sequence[str]) -> dict[str, Any]:
+def plan(chosen: Plan, other_warnings: Sequence[object]) -> dict[str, Any]:
     return {
         "build": build(chosen.build, chosen.file),
-        "warnings": [*chosen.warnings, *other_warnings],
+        "warnings": list(map(say, [*chosen.warnings, *other_warnings])),
         "reasons": chosen.reasons,
         "next_steps": chosen.next_steps,
         "targets": [str(target) for target in chosen.targets],
-        "notes": chosen.notes,
+        "notes": list(map(say, chosen.notes)),
         "matrix": chosen.matrix_id,
     }
 
 
 def resolution(
-    chosen: Plan, command: Sequence[str], other_warnings: Sequence[str]
+    chosen: Plan, command: Sequence[str], other_warnings: Sequence[object]
 ) -> dict[str, Any]:
     return {**plan(chosen, other_warnings), "command": list(command)}
 
@@ -105,4 +106,15 @@ def difference(found: Difference) -> dict[str, Any]:
         "added": [build(each) for each in found.added],
         "removed": [build(each) for each in found.removed],
         "changed": [{**build(each), "fields": fields} for each, fields in found.changed],
+    }
+
+
+def check(done: Any) -> dict[str, Any]:
+    return {
+        "passed": done.passed,
+        "gpu_tested": any(device != "cpu" for device in done.devices),
+        "devices": done.devices,
+        "cudnn": done.cudnn and str(done.cudnn),
+        "imported": done.imported,
+        "failures": [say(failure.message) for failure in done.failures],
     }

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from paddle_fit.errors import BadInput, NothingFits
-from paddle_fit.index.inputs import Inputs
-from paddle_fit.install.changes import broken_bystanders
-from paddle_fit.install.installed import INSTALLED_SOURCE, Distribution, InstalledPaddle
+from paddle_fit.installing.changes import broken_bystanders
+from paddle_fit.installing.installed import INSTALLED_SOURCE, Distribution, InstalledPaddle
 from paddle_fit.jobs.planning import Planner, request_for, require_gpus, selection_for
 from paddle_fit.jobs.session import Session
 from paddle_fit.machine.system import detect_system, with_libraries_tried
-from paddle_fit.machine.target import Target
-from paddle_fit.matrix.build import PROJECTS, Build
-from paddle_fit.resolver.graph import Need
+from paddle_fit.model.build import PROJECTS, Build
+from paddle_fit.model.dependency import Dependency
+from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.target import Target
 from paddle_fit.resolver.plan import Plan, Refusal, choose
 from paddle_fit.resolver.provider import Request
 from paddle_fit.resolver.selection import Selection, verdicts
@@ -39,7 +39,7 @@ def local_targets(session: Session) -> tuple[Target, ...]:
             python=environment.python,
             platform=environment.platform,
             system=system._replace(
-                wsl=system.wsl or target.system.wsl or target.platform == "windows"
+                wsl=system.wsl or target.system.wsl or target.platform.is_windows
             ),
             notes=(),
         )
@@ -109,7 +109,7 @@ class EnvironmentPlanner:
                     )
         return plan
 
-    def _bystander(self, distribution: Distribution) -> Need:
+    def _bystander(self, distribution: Distribution) -> Dependency:
         """A user's own project must not give way to a stranger's of that name on the index."""
         name = distribution.release.name
         is_checkout = (
@@ -117,7 +117,7 @@ class EnvironmentPlanner:
             and not self._session.environment.holds(distribution.info)
         )
         stays = is_checkout or distribution.is_local
-        return Need(
+        return Dependency(
             name, name, origin="the environment", exactly=distribution.release if stays else None
         )
 

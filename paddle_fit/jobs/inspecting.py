@@ -6,8 +6,8 @@ from pathlib import Path
 
 from paddle_fit.errors import BadInput
 from paddle_fit.jobs.session import Session
-from paddle_fit.net.link import Link
-from paddle_fit.net.urls import as_url, is_remote, local_path
+from paddle_fit.model.link import Link
+from paddle_fit.model.urls import as_url, is_remote, local_path
 from paddle_fit.wheel.archive import Installed
 from paddle_fit.wheel.inspection import Inspection, read_quickly
 from paddle_fit.wheel.opening import measure_wheel, measure_with_progress, open_wheel

@@ -10,31 +10,31 @@ from typing import NamedTuple
 
 from paddle_fit.cache import upkeep
 from paddle_fit.cache.folder import digest
-from paddle_fit.doctor.examination import blames_a_library, check_findings
-from paddle_fit.emit.dockerfile import apt_packages, system_libraries
-from paddle_fit.emit.lockreader import Locked, read_lock
+from paddle_fit.diagnosing.examination import blames_a_library, check_findings
 from paddle_fit.errors import BadInput, NetworkError, NothingFits, OperationFailed
-from paddle_fit.index.inputs import Inputs
-from paddle_fit.install import access, fetch, hashes, tools
-from paddle_fit.install.apply import Change, apply
-from paddle_fit.install.building import Builder
-from paddle_fit.install.changes import Changes, changes_for
-from paddle_fit.install.check import DRIVER_LIBRARY, Check, check_installation
-from paddle_fit.install.installed import (
+from paddle_fit.formats.dockerfile import apt_packages, system_libraries
+from paddle_fit.formats.lockreader import Locked, read_lock
+from paddle_fit.installing import access, fetch, hashes, tools
+from paddle_fit.installing.apply import Change, apply
+from paddle_fit.installing.building import Builder
+from paddle_fit.installing.changes import Changes, changes_for
+from paddle_fit.installing.check import DRIVER_LIBRARY, Check, check_installation
+from paddle_fit.installing.installed import (
     Distribution,
     InstalledPaddle,
     distributions,
     distributions_in,
     slot_of,
 )
-from paddle_fit.install.layout import Layout
-from paddle_fit.install.linking import link
-from paddle_fit.install.staging import require_file_lists
+from paddle_fit.installing.layout import Layout
+from paddle_fit.installing.linking import link
+from paddle_fit.installing.staging import require_file_lists
 from paddle_fit.jobs.environment_plan import EnvironmentPlanner
 from paddle_fit.jobs.locking import beyond_the_lock, unreachable_advice
 from paddle_fit.jobs.session import Session
-from paddle_fit.matrix.build import PROJECTS
-from paddle_fit.net.link import Link
+from paddle_fit.model.build import PROJECTS
+from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.link import Link
 from paddle_fit.net.ranges import LocalBlob
 from paddle_fit.resolver import undeclared
 from paddle_fit.resolver.cuda_supply import Supply
@@ -141,7 +141,7 @@ def prepare(
 def _missing_libraries_warning(session: Session, plan: Plan) -> None:
     target = plan.targets[0]
     missing = [name for name in system_libraries(plan) if name not in target.system.sonames]
-    if missing and target.platform != "windows":
+    if missing and not target.platform.is_windows:
         session.reporter.warn(
             f"The system lacks {', '.join(missing)}. On Debian or Ubuntu: apt-get install "
             f"{' '.join(apt_packages(missing))}"

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from paddle_fit.emit.command import flags
-from paddle_fit.emit.lockfile import Lock, pylock, requirements_lock
-from paddle_fit.emit.lockreader import Locked, read_lock
 from paddle_fit.errors import BadInput, NetworkError, NothingFits
 from paddle_fit.files import write_atomically
-from paddle_fit.index.inputs import Inputs, canonical
+from paddle_fit.formats.lockfile import Lock, pylock, requirements_lock
+from paddle_fit.formats.lockreader import Locked, read_lock
+from paddle_fit.formats.pip_command import flags
 from paddle_fit.jobs.planning import Planner, request_for, require_gpus, selection_for
 from paddle_fit.jobs.session import Session
-from paddle_fit.machine.target import Target
-from paddle_fit.matrix.build import PADDLE_SOURCE, PROJECTS
-from paddle_fit.net.urls import as_url
+from paddle_fit.model.build import PADDLE_SOURCE, PROJECTS
+from paddle_fit.model.inputs import Inputs, canonical
+from paddle_fit.model.target import Target
+from paddle_fit.model.urls import as_url
 from paddle_fit.resolver.plan import Plan
 from paddle_fit.resolver.solve import Package
 from paddle_fit.text import without_credentials
@@ -98,7 +98,7 @@ def _with_hashes(session: Session, plan: Plan, folders_allowed: bool) -> list[Pa
     if not unhashed:
         return list(plan.packages)
     from paddle_fit.cache import upkeep
-    from paddle_fit.install.fetch import Downloads, in_any_form, is_file
+    from paddle_fit.installing.fetch import Downloads, in_any_form, is_file
 
     for link, name in unhashed.items():
         if not is_file(link) and not folders_allowed:

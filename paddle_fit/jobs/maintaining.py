@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from paddle_fit.errors import OperationFailed
 from paddle_fit.jobs.session import Session
-from paddle_fit.matrix.build import Build, Difference, difference
+from paddle_fit.model.build import Build, Difference, difference
 from paddle_fit.resolver.selection import Selection
 
 

@@ -5,12 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from paddle_fit.errors import BadInput, NothingFits, OperationFailed
-from paddle_fit.index.inputs import Inputs, Wanted
-from paddle_fit.index.release import Catalog
 from paddle_fit.jobs.session import Session
-from paddle_fit.machine.tags import markers
-from paddle_fit.machine.target import Target
-from paddle_fit.matrix.build import (
+from paddle_fit.model.build import (
     CPU_PROJECT,
     GPU_PROJECT,
     PADDLE_SOURCE,
@@ -18,8 +14,12 @@ from paddle_fit.matrix.build import (
     PYPI_SOURCE,
     Build,
 )
-from paddle_fit.net.urls import as_url, is_remote
-from paddle_fit.resolver.graph import Need, applies
+from paddle_fit.model.dependency import Dependency, applies
+from paddle_fit.model.inputs import Inputs, UserRequirement
+from paddle_fit.model.release import Catalog
+from paddle_fit.model.tags import markers
+from paddle_fit.model.target import Target
+from paddle_fit.model.urls import as_url, is_remote
 from paddle_fit.resolver.plan import Plan, Refusal, choose
 from paddle_fit.resolver.provider import Request
 from paddle_fit.resolver.rules import Fault, Fit
@@ -44,9 +44,9 @@ def require_gpus(session: Session, targets: Sequence[Target]) -> None:
 
 
 def request_for(session: Session, inputs: Inputs, target: Target) -> Request:
-    def needs(entries: Sequence[Wanted]) -> tuple[Need, ...]:
+    def needs(entries: Sequence[UserRequirement]) -> tuple[Dependency, ...]:
         return tuple(
-            Need.of(e.requirement, origin=e.origin)
+            Dependency.of(e.requirement, origin=e.origin)
             for e in entries
             if applies(e.requirement, markers(target))
         )
@@ -90,7 +90,7 @@ def selection_for(session: Session, inputs: Inputs) -> Selection:
     return selection
 
 
-def _for_one_file(session: Session, selection: Selection, wanted: Wanted) -> Selection:
+def _for_one_file(session: Session, selection: Selection, wanted: UserRequirement) -> Selection:
     """A locked Paddle: whichever source knows that file, by its URL or hash, judges it."""
     url = wanted.requirement.url and wanted.requirement.url.partition("#")[0]
     knowing = [
@@ -237,7 +237,8 @@ class Planner:
                     f"No build for {listing({t.platform for t in self._targets})} from "
                     f"{listing(self._selection.sources)} matches the flags."
                 ]
-            refusal.suggest(advise(self._targets, self._selection, refusal.verdicts, winner))
+            refusal.suggestions = advise(self._targets, self._selection, refusal.verdicts, winner)
+            refusal.hint = "\n".join(refusal.suggestions)
             raise
 
     def _require_builds(self) -> None:

@@ -6,15 +6,15 @@ import os
 import shutil
 from collections.abc import Sequence
 
-from paddle_fit.emit.command import pip_command
 from paddle_fit.errors import NetworkError
-from paddle_fit.index.inputs import Inputs
+from paddle_fit.formats.pip_command import pip_command
 from paddle_fit.jobs.planning import Planner, request_for, require_gpus, selection_for
 from paddle_fit.jobs.session import Session
-from paddle_fit.matrix.build import PROJECTS
-from paddle_fit.net.threads import Task
+from paddle_fit.model.build import PROJECTS
+from paddle_fit.model.inputs import Inputs
 from paddle_fit.resolver.plan import Plan
 from paddle_fit.resolver.stand_ins import StandIns
+from paddle_fit.threads import Task
 
 
 def resolve(session: Session, requirements: Sequence[str] = ()) -> Plan:

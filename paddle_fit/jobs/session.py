@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 
 from paddle_fit.cache.folder import Cache
 from paddle_fit.events import Reporter
-from paddle_fit.index.inputs import Inputs
 from paddle_fit.machine.describe import describe
 from paddle_fit.machine.interpreter import Environment, find_interpreter, probe_environment
-from paddle_fit.machine.target import Target
-from paddle_fit.matrix.build import Matrix
 from paddle_fit.matrix.store import Store
-from paddle_fit.net.urls import as_url, is_remote
-from paddle_fit.options import Options
+from paddle_fit.model.build import Matrix
+from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.options import Options
+from paddle_fit.model.target import Target
+from paddle_fit.model.urls import as_url, is_remote
 from paddle_fit.resolver.selection import DEFAULT_SOURCES
 
 if TYPE_CHECKING:
     from paddle_fit.index.catalog import IndexCatalog
-    from paddle_fit.matrix.learning import Learner
+    from paddle_fit.matrix.updater import MatrixUpdater
     from paddle_fit.net.http import Http
 
 
@@ -38,7 +38,7 @@ class Session:
 
     @cached_property
     def targets(self) -> tuple[Target, ...]:
-        return describe(self.options, lambda: self.environment)
+        return describe(self.options).targets
 
     @cached_property
     def http(self) -> Http:
@@ -61,10 +61,10 @@ class Session:
         return self.store.named(self.options.matrix or "current")
 
     @cached_property
-    def learner(self) -> Learner:
-        from paddle_fit.matrix.learning import Learner
+    def learner(self) -> MatrixUpdater:
+        from paddle_fit.matrix.updater import MatrixUpdater
 
-        return Learner(
+        return MatrixUpdater(
             self.store, self._stored_matrix, self.http, self.reporter, bool(self.options.matrix)
         )
 
@@ -90,7 +90,7 @@ class Session:
     ) -> Inputs:
         """``targets`` are all that the inputs may be resolved for, if not the session's own."""
         from paddle_fit.index.reader import read_inputs
-        from paddle_fit.machine.tags import markers
+        from paddle_fit.model.tags import markers
 
         if not self.options.describes_another_machine and not self.options.target:
             _ = self.environment
@@ -108,7 +108,7 @@ class Session:
 
     def adopt(self, inputs: Inputs) -> None:
         """Let the files' index options join pip's own. The flag still wins."""
-        config = inputs.configured(self.http.config)
+        config = self.http.config.with_options(inputs.options)
         if self.options.index_url:
             config = config._replace(index_url=self.options.index_url)
         folders = [self.source_named(each) for each in self.options.source]
@@ -126,7 +126,7 @@ class Session:
         http: Http | None = None,
     ) -> IndexCatalog:
         from paddle_fit.index.catalog import IndexCatalog
-        from paddle_fit.machine.tags import markers
+        from paddle_fit.model.tags import markers
         from paddle_fit.resolver.rules import tags_for, widest_tags
 
         oldest = min(targets, key=lambda target: target.system.glibc or ())

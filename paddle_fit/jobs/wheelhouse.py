@@ -8,19 +8,19 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from paddle_fit.cache import upkeep
-from paddle_fit.emit.dockerfile import LINKER_NAME, LOCK_NAME, linker_text
-from paddle_fit.emit.lockfile import Lock, requirements_lock
-from paddle_fit.emit.lockreader import Locked
 from paddle_fit.errors import BadInput
 from paddle_fit.files import write_atomically
-from paddle_fit.index.inputs import Inputs
-from paddle_fit.install import fetch
-from paddle_fit.install.building import Builder
-from paddle_fit.install.changes import Changes
+from paddle_fit.formats.dockerfile import LINKER_NAME, LOCK_NAME, linker_text
+from paddle_fit.formats.lockfile import Lock, requirements_lock
+from paddle_fit.formats.lockreader import Locked
+from paddle_fit.installing import fetch
+from paddle_fit.installing.building import Builder
+from paddle_fit.installing.changes import Changes
 from paddle_fit.jobs.installing import Approval, Installation, prepare
 from paddle_fit.jobs.locking import LockSettings, plan_project
 from paddle_fit.jobs.session import Session
-from paddle_fit.net.link import Link
+from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.link import Link
 from paddle_fit.resolver.plan import Plan
 from paddle_fit.resolver.solve import Package
 

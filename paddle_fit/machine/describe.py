@@ -5,25 +5,29 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from paddle_fit import facts
 from paddle_fit.errors import BadInput
 from paddle_fit.files import read_text
+from paddle_fit.machine.distributions import assumed_system
 from paddle_fit.machine.drivers import parse_driver
 from paddle_fit.machine.gpu_names import parse_gpu
-from paddle_fit.machine.interpreter import Environment
-from paddle_fit.machine.system import assumed_system, detect_system
-from paddle_fit.machine.target import PLATFORMS, Driver, Python, Target
-from paddle_fit.options import Options
+from paddle_fit.machine.interpreter import Environment, find_interpreter, probe_environment
+from paddle_fit.machine.system import detect_system
+from paddle_fit.model.options import Options
+from paddle_fit.model.platform import LINUX, PLATFORMS, WINDOWS, Platform
+from paddle_fit.model.target import Driver, Python, Target
+from paddle_fit.model.versions import Dotted, dotted, dotted_flag
 from paddle_fit.text import listing, one_line
-from paddle_fit.versions import Dotted, dotted, dotted_flag
 
 MAX_TARGET_FILE = 2_000_000
 
 
-def _platform(options: Options, default: str) -> str:
-    platform = (options.platform or default).strip().lower()
+def platform_of(options: Options, default: Platform) -> Platform:
+    platform = Platform((options.platform or default).strip().lower())
     if options.platform and platform not in PLATFORMS:
         raise BadInput(f"Unknown --platform {platform!r}.", f"Use {listing(PLATFORMS, 'or')}.")
     return platform
@@ -38,7 +42,7 @@ def _glibc(options: Options) -> Dotted | None:
     return glibc.short
 
 
-def python_named(text: str, platform: str) -> Python:
+def python_named(text: str, platform: Platform) -> Python:
     found = re.fullmatch(
         r"(?:python|py|cp)?(2\.?7|3\.?\d{1,2})(\.\d{1,3})?(t?)", text.strip().lower()
     )
@@ -50,13 +54,13 @@ def python_named(text: str, platform: str) -> Python:
     return Python.usual(version, platform, free_threaded=bool(found[3]))
 
 
-def _assumed(options: Options, environment: Callable[[], Environment], platform: str) -> Target:
-    platform = _platform(options, platform)
+def _assumed(
+    options: Options, environment: Callable[[], Environment], platform: Platform
+) -> Target:
+    platform = platform_of(options, platform)
     system = assumed_system(platform, _glibc(options))
-    kind = (
-        "64-bit Windows" if platform == "windows" else f"a distribution with glibc {system.glibc}"
-    )
-    avx = "" if platform == "linux-aarch64" else " AVX and"
+    kind = "64-bit Windows" if platform.is_windows else f"a distribution with glibc {system.glibc}"
+    avx = "" if platform.is_arm else " AVX and"
     note = f"Assumed: {kind},{avx} no CUDA libraries."
     if options.python_version:
         python = python_named(options.python_version, platform)
@@ -89,7 +93,7 @@ def _this_machine(options: Options, environment: Environment) -> Target:
 def _from_profile(
     target: Target, options: Options, environment: Callable[[], Environment]
 ) -> Target:
-    if _platform(options, target.platform) != target.platform:
+    if platform_of(options, target.platform) != target.platform:
         described = _assumed(options, environment, target.platform)
         return described._replace(gpus=target.gpus, driver=target.driver, label=target.label)
     if options.python_version:
@@ -126,12 +130,12 @@ def _from_smi(
             if not report.gpus and not options.gpu:
                 raise BadInput(f"The output shows {report.driver} but no GPU.", SAVE_AGAIN)
             gpus = () if options.gpu else tuple(map(identified, report.gpus))
-        target = _assumed(options, environment, "windows" if report.windows else "linux")
+        target = _assumed(options, environment, WINDOWS if report.windows else LINUX)
         targets.append(
             target._replace(
                 gpus=gpus,
                 driver=report.driver,
-                system=target.system._replace(wsl=report.wsl and target.platform != "windows"),
+                system=target.system._replace(wsl=report.wsl and not target.platform.is_windows),
                 label=own_label,
                 notes=(*report.notes, *target.notes),
             )
@@ -141,7 +145,7 @@ def _from_smi(
 
 
 def _saved(name: str, options: Options, environment: Callable[[], Environment]) -> list[Target]:
-    from paddle_fit.machine.profile import parse_profile
+    from paddle_fit.formats.profile import parse_profile
 
     text = read_text(Path(name), "a target file", MAX_TARGET_FILE)
     label = one_line(Path(name).name)
@@ -156,18 +160,29 @@ def overridden(target: Target, options: Options) -> Target:
     if options.driver:
         target = target._replace(driver=parse_driver(options.driver))
     glibc = _glibc(options)
-    if glibc and glibc != target.system.glibc and target.platform != "windows":
+    if glibc and glibc != target.system.glibc and not target.platform.is_windows:
         note = f"Assumed: a distribution with glibc {glibc}, AVX and no CUDA libraries."
         target = target._replace(system=assumed_system(target.platform, glibc), notes=(note,))
     return target._replace(gpu_problem="") if target.gpus else target
 
 
-def describe(options: Options, environment: Callable[[], Environment]) -> tuple[Target, ...]:
-    """``environment`` is called only if this machine's interpreter matters."""
+class Machines(NamedTuple):
+    targets: tuple[Target, ...]
+    environment: Environment | None
+    """None if the flags and files describe the interpreter too."""
+
+
+def describe(options: Options, with_environment: bool = False) -> Machines:
+    """``with_environment`` is for a command that looks inside this machine's environment."""
+    environment = cache(lambda: probe_environment(find_interpreter(options.python)))
     if options.target:
         targets = [each for name in options.target for each in _saved(name, options, environment)]
     elif options.describes_another_machine:
-        targets = [_assumed(options, environment, "linux")]
+        targets = [_assumed(options, environment, LINUX)]
     else:
         targets = [_this_machine(options, environment())]
-    return tuple(overridden(target, options) for target in targets)
+    is_wanted = with_environment or options.python or environment.cache_info().currsize
+    return Machines(
+        tuple(overridden(target, options) for target in targets),
+        environment() if is_wanted else None,
+    )

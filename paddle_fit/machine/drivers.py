@@ -7,8 +7,8 @@ from functools import cache
 
 from paddle_fit import facts
 from paddle_fit.errors import BadInput
-from paddle_fit.machine.target import Driver, Target
-from paddle_fit.versions import Dotted, dotted, dotted_flag
+from paddle_fit.model.target import Driver, Target
+from paddle_fit.model.versions import Dotted, dotted, dotted_flag
 
 
 class Support(IntEnum):
@@ -29,7 +29,7 @@ def parse_driver(text: str) -> Driver:
 
 def numbering(target: Target) -> str:
     """WSL runs on the Windows driver, and reports its number."""
-    return "windows" if target.platform == "windows" or target.system.wsl else "linux"
+    return "windows" if target.platform.is_windows or target.system.wsl else "linux"
 
 
 @cache

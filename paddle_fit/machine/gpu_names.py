@@ -7,9 +7,9 @@ from functools import cache
 
 from paddle_fit import facts
 from paddle_fit.errors import BadInput
-from paddle_fit.machine.target import Gpu
+from paddle_fit.model.target import Gpu
+from paddle_fit.model.versions import Capability
 from paddle_fit.text import listing, one_line
-from paddle_fit.versions import Capability
 
 _FILLER = frozenset(
     "nvidia geforce tesla gpu graphics card generation design with edition max q maxq laptop "  # noqa: SIM905

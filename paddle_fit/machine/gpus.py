@@ -15,10 +15,10 @@ from paddle_fit.errors import BadInput
 from paddle_fit.machine.gpu_names import parse_gpu
 from paddle_fit.machine.smi import Report, SeenGpu, parse_table
 from paddle_fit.machine.smi_csv import parse_csv
-from paddle_fit.machine.target import Driver, Gpu, System
+from paddle_fit.model.target import Driver, Gpu, System
+from paddle_fit.model.versions import Capability, optional_dotted
 from paddle_fit.processes import Outcome, run, script
 from paddle_fit.text import last_lines, one_line
-from paddle_fit.versions import Capability, optional_dotted
 
 PROBE_SECONDS = 4
 _SMI_ELSEWHERE = ("/usr/lib/wsl/lib", r"C:\Program Files\NVIDIA Corporation\NVSMI")

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paddle_fit.errors import BadInput
-from paddle_fit.machine.target import Python
+from paddle_fit.model.platform import Platform
+from paddle_fit.model.target import Python
+from paddle_fit.model.versions import Dotted, dotted, optional_dotted
 from paddle_fit.processes import run, script
 from paddle_fit.text import last_lines
-from paddle_fit.versions import Dotted, dotted, optional_dotted
 
 _PLATFORMS = {"linux-x86_64": "linux", "linux-aarch64": "linux-aarch64", "win-amd64": "windows"}
 _HINT = "Name an interpreter with --python PATH, or describe one with --python-version."
@@ -24,7 +25,7 @@ _HINT = "Name an interpreter with --python PATH, or describe one with --python-v
 class Environment(NamedTuple):
     executable: str
     python: Python
-    platform: str
+    platform: Platform
     glibc: Dotted | None
     prefix: str
     paths: Mapping[str, str]
@@ -89,12 +90,12 @@ def probe_environment(executable: str) -> Environment:
     outcome = run(script(executable, "probe_python.py"), timeout=30)
     try:
         answer = json.loads(outcome.stdout.strip().rpartition("\n")[2])
-        platform = _PLATFORMS.get(answer["platform"], answer["platform"])
+        platform = Platform(_PLATFORMS.get(answer["platform"], answer["platform"]))
     except (ValueError, KeyError, TypeError):
         said = last_lines(outcome.stderr, 2) or "it gave no answer"
         raise BadInput(f"{executable} does not run as Python 2.7 or later: {said}", _HINT) from None
     if answer["bits"] != 64:
-        platform = f"{platform} (32-bit)"
+        platform = Platform(f"{platform} (32-bit)")
     python = Python.usual(dotted(answer["version"]), platform, answer["free_threaded"])
     if answer["narrow_unicode"]:
         python = python._replace(abi=python.abi.removesuffix("u"))
@@ -113,3 +114,12 @@ def probe_environment(executable: str) -> Environment:
         answer["shared_library"],
         answer["virtual"],
     )
+
+
+def likely_prefix() -> str | None:
+    """That of the interpreter that would be served, as far as its path tells without running it."""
+    try:
+        folder = Path(find_interpreter(None)).parent
+    except BadInput:
+        return None
+    return str(folder.parent if folder.name in ("bin", "Scripts") else folder)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from paddle_fit.errors import BadInput
-from paddle_fit.machine.target import Driver
-from paddle_fit.versions import optional_dotted
+from paddle_fit.model.target import Driver
+from paddle_fit.model.versions import optional_dotted
 
 SAVE_AGAIN = "On that machine, run `paddle-fit detect -o FILE` or `nvidia-smi -q > FILE`."
 WINDOWS_MODELS = ("WDDM", "TCC", "MCDM")

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from paddle_fit.errors import BadInput
 from paddle_fit.machine.gpu_names import gpus_named
 from paddle_fit.machine.smi import WINDOWS_MODELS, Report, SeenGpu
-from paddle_fit.machine.target import Driver
+from paddle_fit.model.target import Driver
+from paddle_fit.model.versions import Dotted, dotted
 from paddle_fit.text import listing, one_line
-from paddle_fit.versions import Dotted, dotted
 
 Row = list[str]
 _WITH_HEADER = "Save it with its header: `nvidia-smi --query-gpu=name,driver_version --format=csv`."

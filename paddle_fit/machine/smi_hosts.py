@@ -8,7 +8,7 @@ from collections import Counter
 from paddle_fit.errors import BadInput
 from paddle_fit.machine.smi import Report, parse_text, parse_xml
 from paddle_fit.machine.smi_csv import parse_csv
-from paddle_fit.machine.target import Driver
+from paddle_fit.model.target import Driver
 from paddle_fit.text import last_lines, listing, one_line, printable
 
 # pdsh, clush and srun --label.

@@ -11,11 +11,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from paddle_fit import facts
 from paddle_fit.machine.interpreter import Environment
-from paddle_fit.machine.target import Library, System
+from paddle_fit.model.target import Library, System
+from paddle_fit.model.versions import Dotted, dotted
 from paddle_fit.processes import run, script
-from paddle_fit.versions import Dotted, dotted
 
 CUDA_LIBRARIES = (
     "cudart",
@@ -169,7 +168,7 @@ def detect_system(
     environment: Environment, env: Mapping[str, str] = os.environ, own: Iterable[str] = ()
 ) -> System:
     """``own`` are the folders that an installed Paddle searches besides the system's."""
-    if environment.platform == "windows":
+    if environment.platform.is_windows:
         folders = [*own, *env.get("PATH", "").split(os.pathsep)]
         libraries = _without_zlibwapi(_with_reported_versions(windows_cuda(folders)), folders)
         return System(avx=_windows_has_avx(), cuda_libraries=libraries)
@@ -185,14 +184,3 @@ def detect_system(
         container=any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv")))
         or "KUBERNETES_SERVICE_HOST" in env,
     )
-
-
-def assumed_system(platform: str, glibc: Dotted | None) -> System:
-    """A typical distribution of that glibc, with no CUDA libraries."""
-    if platform == "windows":
-        return System(assumed=True)
-    table = facts.load("distributions.json")
-    glibc = glibc or dotted(table["current_glibc"])
-    rows = [row for row in table["rows"] if dotted(row["glibc"]) <= glibc] or table["rows"][:1]
-    sonames = frozenset(f"{table['always']} {rows[-1]['libraries']}".split())
-    return System(glibc, dotted(rows[-1]["glibcxx"]), sonames=sonames, assumed=True)

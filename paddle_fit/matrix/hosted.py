@@ -6,17 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from paddle_fit import facts
-from paddle_fit.matrix.build import PADDLE_SOURCE, PYPI_SOURCE, Build, Matrix
-from paddle_fit.matrix.naming import decode, group, in_range
-from paddle_fit.net.link import Link
-from paddle_fit.versions import dotted
-from paddle_fit.wheel.knowledge import Coverage, Evidence
-
-_PLATFORM_TAGS = {"linux": "linux_x86_64", "windows": "win_amd64", "linux-aarch64": "linux_aarch64"}
+from paddle_fit.matrix.naming import decode, group
+from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build, Matrix, in_range
+from paddle_fit.model.evidence import Coverage, Evidence
+from paddle_fit.model.link import Link
+from paddle_fit.model.platform import Platform
+from paddle_fit.model.versions import dotted
 
 
 def _urls(row: dict[str, Any]) -> Iterator[str]:
-    tag = row.get("tag", _PLATFORM_TAGS[row["platform"]])
+    tag = row.get("tag", Platform(row["platform"]).plain_tag)
     for release in row["releases"].split():
         for python in row["pythons"].split():
             abi = f"cp{python}m" if python in ("36", "37") else f"cp{python}"
@@ -62,7 +61,7 @@ def _neighbour_requirements(build: Build, matrix: Matrix) -> tuple[str, ...]:
         for other in matrix
         if other.source == PYPI_SOURCE
         and other.read
-        and (other.platform == "windows") == (build.platform == "windows")
+        and (other.platform.is_windows) == (build.platform.is_windows)
         and other.release.release <= build.release.release
     ]
     nearest = max(neighbours, key=lambda other: (other.release, other.is_gpu), default=None)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from paddle_fit.matrix.build import Build, Matrix, WheelFile
-from paddle_fit.wheel.knowledge import Evidence
+from paddle_fit.model.build import Build, Matrix, WheelFile
+from paddle_fit.model.evidence import Evidence
 
 if TYPE_CHECKING:
     from paddle_fit.wheel.inspection import Inspection

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
 from paddle_fit import facts
-from paddle_fit.matrix.build import (
+from paddle_fit.model.build import (
     CPU_PROJECT,
     GPU_PROJECT,
     PADDLE_SOURCE,
@@ -17,31 +16,17 @@ from paddle_fit.matrix.build import (
     Build,
     BuildKey,
     WheelFile,
+    in_range,
     parse_version,
 )
-from paddle_fit.net.link import Link
-from paddle_fit.net.urls import mirrors
-from paddle_fit.versions import Dotted, cuda_from_digits, dotted
+from paddle_fit.model.link import Link
+from paddle_fit.model.platform import Platform
+from paddle_fit.model.versions import Dotted, cuda_from_digits, dotted
+from paddle_fit.net.mirrors import mirrors
 
 _WHEEL = r"(?i)paddlepaddle(_gpu)?-([\w.+!]{1,64})(?:-\d[\w.]*)?-([\w.]+-[\w.]+-[\w.]+)\.whl"
 _OTHER_HARDWARE = r"(?i)/(dcu|gcu|mlu|npu|rocm|xpu)(?![a-z])[^/]*/paddlepaddle"
 _FLAVOURS = ("cinn", "cudnnin", "noavx", "pascal")
-
-
-def platform_of(tag: str) -> str | None:
-    if tag.endswith("win_amd64"):
-        return "windows"
-    if "linux" in tag and "musl" not in tag:
-        return {"x86_64": "linux", "arch64": "linux-aarch64"}.get(tag[-6:])
-    return None
-
-
-def in_range(version: Version, entry: dict[str, Any]) -> bool:
-    """A data entry's ``from`` and ``below``. Pre-releases count as the release they precede."""
-    release = (*version.release, 0, 0)
-    return release >= dotted(entry.get("from", "0")) and (
-        "below" not in entry or release < dotted(entry["below"])
-    )
 
 
 def _origin(url: str, source: str) -> str:
@@ -81,7 +66,7 @@ def toolkit_of(version: Version, place: str, official: bool) -> tuple[Dotted | N
 def decode(link: Link, source: str, page: str = "") -> Build | None:
     """The build that a file belongs to, holding that one file; None if it is not Paddle's."""
     name = re.fullmatch(_WHEEL, link.filename)
-    platform = name and platform_of(name[3].lower())
+    platform = name and Platform.of_tag(name[3].lower())
     if not name or not platform or re.search(_OTHER_HARDWARE, link.url):
         return None
     try:
@@ -108,12 +93,8 @@ def decode(link: Link, source: str, page: str = "") -> Build | None:
         cuda=cuda,
         cudnn=cudnn,
         files=(WheelFile(name[3].lower(), link.url, link.sha256, link.size, link.yanked),),
-        needs_avx="noavx" not in flavour and platform != "linux-aarch64",
+        needs_avx="noavx" not in flavour and not platform.is_arm,
     )
-
-
-def link_of(file: WheelFile) -> Link:
-    return Link(file.url, file.sha256, file.size, yanked=file.yanked)
 
 
 def group(single_files: Iterable[Build | None]) -> list[Build]:

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from paddle_fit import facts
 from paddle_fit.errors import BadInput, NetworkError, Unreachable
-from paddle_fit.matrix.build import (
+from paddle_fit.matrix.hosted import with_documented_facts
+from paddle_fit.matrix.merging import best_of, was_replaced
+from paddle_fit.matrix.naming import decode, group
+from paddle_fit.model.build import (
     CPU_PROJECT,
     GPU_PROJECT,
     PADDLE_SOURCE,
@@ -17,15 +20,12 @@ from paddle_fit.matrix.build import (
     Build,
     Matrix,
 )
-from paddle_fit.matrix.hosted import with_documented_facts
-from paddle_fit.matrix.merging import best_of, was_replaced
-from paddle_fit.matrix.naming import decode, group
+from paddle_fit.model.evidence import Evidence
+from paddle_fit.model.link import Link
+from paddle_fit.model.urls import as_url, is_remote, local_path
 from paddle_fit.net.http import Http
-from paddle_fit.net.link import Link
 from paddle_fit.net.pages import fetch_page
-from paddle_fit.net.threads import in_parallel
-from paddle_fit.net.urls import as_url, is_remote, local_path
-from paddle_fit.wheel.knowledge import Evidence
+from paddle_fit.threads import in_parallel
 
 MAX_CHANNELS = 64
 _CHANNEL = r"(?:cu\d{2,4}|cudnnin|cpu)"

@@ -11,9 +11,10 @@ from typing import Any
 from paddle_fit import facts
 from paddle_fit.cache.folder import digest
 from paddle_fit.files import malformed_as, read_bytes, require_known_format
-from paddle_fit.matrix.build import PROJECTS, Build, Matrix, WheelFile, parse_version
-from paddle_fit.versions import optional_dotted, optional_text
-from paddle_fit.wheel.knowledge import Coverage, Evidence, SystemNeeds
+from paddle_fit.model.build import PROJECTS, Build, Matrix, WheelFile, parse_version
+from paddle_fit.model.evidence import Coverage, Evidence, SystemNeeds
+from paddle_fit.model.platform import Platform
+from paddle_fit.model.versions import optional_dotted, optional_text
 
 FORMAT = 1
 BUNDLED = facts.DATA / "matrix.json"
@@ -51,7 +52,7 @@ def build_from_json(row: dict[str, Any]) -> Build:
     return Build(
         row["project"],
         row["version"],
-        row["platform"],
+        Platform(row["platform"]),
         row["source"],
         row["origin"],
         tuple(row["flavour"]),

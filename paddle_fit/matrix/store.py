@@ -14,9 +14,9 @@ from paddle_fit.errors import BadInput, OperationFailed
 from paddle_fit.events import Reporter
 from paddle_fit.files import write_atomically
 from paddle_fit.locks import exclusive
-from paddle_fit.matrix.build import Matrix
 from paddle_fit.matrix.merging import with_knowledge_of
 from paddle_fit.matrix.snapshot import BUNDLED, read_heading, read_snapshot, serialise
+from paddle_fit.model.build import Matrix
 
 KEPT_SNAPSHOTS = 30
 

@@ -17,11 +17,12 @@ from paddle_fit.errors import BadInput, NetworkError, OperationFailed, RangesUns
 from paddle_fit.events import Advance, no_progress
 from paddle_fit.files import write_atomically
 from paddle_fit.locks import exclusive
+from paddle_fit.model.link import Link
+from paddle_fit.model.urls import is_plain_filename, is_remote, local_path
 from paddle_fit.net.http import Http
-from paddle_fit.net.link import Link
+from paddle_fit.net.mirrors import mirrors
 from paddle_fit.net.ranges import Blob, Identity, LocalBlob, identify
 from paddle_fit.net.retry import Attempts, Mirrors
-from paddle_fit.net.threads import Task
 from paddle_fit.net.transfer import (
     FRUITLESS_ATTEMPTS,
     SMALLEST_PIECE,
@@ -31,7 +32,7 @@ from paddle_fit.net.transfer import (
     Transfer,
     fetch_whole,
 )
-from paddle_fit.net.urls import is_plain_filename, is_remote, local_path, mirrors
+from paddle_fit.threads import Task
 
 Follower = Callable[[Blob], object]
 """Reads a whole wheel while it arrives, and raises ``BadInput`` if it is not sound."""

@@ -10,11 +10,11 @@ from urllib.parse import unquote, urlsplit
 
 from paddle_fit.cache.folder import Cache
 from paddle_fit.errors import NetworkError, Unreachable
+from paddle_fit.model.urls import host_of
 from paddle_fit.net.pipconfig import PipConfig
 from paddle_fit.net.retry import Attempts, Mirrors
-from paddle_fit.net.threads import Task
-from paddle_fit.net.urls import host_of
 from paddle_fit.text import byte_size, without_credentials
+from paddle_fit.threads import Task
 
 if TYPE_CHECKING:
     from requests import Response, Session
@@ -56,6 +56,11 @@ class Http:
         from paddle_fit.net import transport
 
         return transport.open_session(self.config)
+
+    def with_config(self, config: PipConfig) -> Http:
+        other = Http(config, self.cache, self.offline)
+        other._credentials.update({**self._credentials, **other._credentials})
+        return other
 
     def with_impatience(self) -> Http:
         other = Http(self.config, self.cache, self.offline, impatient=True)

@@ -12,9 +12,9 @@ from urllib.parse import urljoin
 
 from paddle_fit.errors import NetworkError
 from paddle_fit.files import read_text, unreadable
+from paddle_fit.model.link import Link
+from paddle_fit.model.urls import filename_of, inert, is_plain_filename, is_remote, local_path
 from paddle_fit.net.http import Http
-from paddle_fit.net.link import Link
-from paddle_fit.net.urls import filename_of, inert, is_plain_filename, is_remote, local_path
 from paddle_fit.text import without_credentials
 
 MAX_PAGE = 64_000_000
@@ -22,7 +22,7 @@ ACCEPT = (
     "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, "
     "text/html;q=0.1"
 )
-Wanted = Callable[[str], bool]
+FileFilter = Callable[[str], bool]
 
 
 class Page(NamedTuple):
@@ -35,7 +35,7 @@ def _everything(_filename: str) -> bool:
     return True
 
 
-def fetch_page(http: Http, url: str, wanted: Wanted = _everything) -> Page:
+def fetch_page(http: Http, url: str, wanted: FileFilter = _everything) -> Page:
     """The links on a page, or in a folder, whose file name is ``wanted``."""
     if not is_remote(url):
         return Page(_local_links(url, wanted))
@@ -51,7 +51,7 @@ def fetch_page(http: Http, url: str, wanted: Wanted = _everything) -> Page:
     return http.retrying(attempt)
 
 
-def _local_links(url: str, wanted: Wanted) -> list[Link]:
+def _local_links(url: str, wanted: FileFilter) -> list[Link]:
     path = local_path(url)
     index = path / "index.html" if path.is_dir() else path
     if index.is_file():
@@ -61,7 +61,7 @@ def _local_links(url: str, wanted: Wanted) -> list[Link]:
     return _files_in(path, wanted)
 
 
-def folder_links(path: Path, wanted: Wanted) -> list[Link]:
+def folder_links(path: Path, wanted: FileFilter) -> list[Link]:
     """As pip reads a --find-links folder: its files, and the links of each of its HTML pages."""
     try:
         pages = sorted(name for name in os.listdir(path) if name.endswith((".html", ".htm")))
@@ -72,7 +72,7 @@ def folder_links(path: Path, wanted: Wanted) -> list[Link]:
         raise unreadable("the folder", path, error) from None
 
 
-def _files_in(path: Path, wanted: Wanted) -> list[Link]:
+def _files_in(path: Path, wanted: FileFilter) -> list[Link]:
     return [
         Link(inert((path / entry.name).as_uri()), size=entry.stat().st_size)
         for entry in sorted(os.scandir(path), key=lambda entry: entry.name)
@@ -80,7 +80,7 @@ def _files_in(path: Path, wanted: Wanted) -> list[Link]:
     ]
 
 
-def parse_page(text: str, url: str, wanted: Wanted = _everything) -> list[Link]:
+def parse_page(text: str, url: str, wanted: FileFilter = _everything) -> list[Link]:
     parse = _json_links if text.lstrip().startswith("{") else _html_links
     return [link for link in parse(text, url, wanted) if link]
 
@@ -132,7 +132,7 @@ def _invalid_page(url: str, fault: Exception) -> NetworkError:
     )
 
 
-def _html_links(text: str, url: str, wanted: Wanted) -> Iterator[Link | None]:
+def _html_links(text: str, url: str, wanted: FileFilter) -> Iterator[Link | None]:
     base = url
     for tag, attributes in _anchors(text, url):
         href, _, fragment = attributes.get("href", "").strip().partition("#")
@@ -153,7 +153,7 @@ def _html_links(text: str, url: str, wanted: Wanted) -> Iterator[Link | None]:
             )
 
 
-def _json_links(text: str, url: str, wanted: Wanted) -> Iterator[Link | None]:
+def _json_links(text: str, url: str, wanted: FileFilter) -> Iterator[Link | None]:
     try:
         page = json.loads(text)
         if not str(page.get("meta", {}).get("api-version", "1.0")).startswith("1."):

@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_fit.errors import BadInput
 from paddle_fit.files import read_text
-from paddle_fit.net.pipvalues import ALL, Opposites, parse_cutoff
+from paddle_fit.model.opposites import ALL, Opposites
+from paddle_fit.net.pipvalues import parse_cutoff
 from paddle_fit.text import one_line, without_credentials
 
 if TYPE_CHECKING:
@@ -129,6 +130,12 @@ class PipConfig(NamedTuple):
         if key in _LISTS:
             return self._with(_LISTS[key], (*getattr(self, _LISTS[key]), value))
         return self._with(key, True)
+
+    def with_options(self, options: Iterable[tuple[str, str]]) -> PipConfig:
+        config = self
+        for option, value in options:
+            config = config.with_option(option, value)
+        return config
 
     def _with(self, key: str, value: object) -> PipConfig:
         return self._replace(**{key.replace("-", "_"): value})  # type: ignore[arg-type]

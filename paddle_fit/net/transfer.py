@@ -14,7 +14,7 @@ from paddle_fit.events import Advance
 from paddle_fit.net.http import Http
 from paddle_fit.net.ranges import AS_STORED, Identity, identity_of, stream_range
 from paddle_fit.net.retry import Attempts, Mirrors
-from paddle_fit.net.threads import in_parallel
+from paddle_fit.threads import in_parallel
 
 CONNECTIONS = 12
 MAX_DOWNLOAD = 16_000_000_000

@@ -10,14 +10,14 @@ from packaging.specifiers import SpecifierSet
 
 from paddle_fit import facts
 from paddle_fit.machine import drivers
-from paddle_fit.machine.system import assumed_system
-from paddle_fit.machine.target import Driver, Python, Target
-from paddle_fit.matrix.build import PADDLE_SOURCE, PYPI_SOURCE, Build
+from paddle_fit.machine.distributions import assumed_system
+from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build
+from paddle_fit.model.evidence import Evidence
+from paddle_fit.model.target import Driver, Python, Target
+from paddle_fit.model.versions import dotted
 from paddle_fit.resolver.rules import Fault, Fit
 from paddle_fit.resolver.selection import Selection
 from paddle_fit.text import listing
-from paddle_fit.versions import dotted
-from paddle_fit.wheel.knowledge import Evidence
 
 Attempt = Callable[[Sequence[Target], Selection], "Build | None"]
 Change = tuple[str, dict[str, Any]]

@@ -6,9 +6,9 @@ from enum import Enum
 from typing import Any
 
 from paddle_fit import facts
-from paddle_fit.machine.target import Library, System
-from paddle_fit.matrix.build import Build
-from paddle_fit.versions import Dotted
+from paddle_fit.model.build import Build
+from paddle_fit.model.target import Library, System
+from paddle_fit.model.versions import Dotted
 
 ESSENTIAL = ("cudart", "cublas", "cudnn")
 _WHEELS = ("cuda-runtime", "cublas", "cufft", "curand", "cusolver", "cusparse", "cuda-nvrtc")
@@ -68,7 +68,7 @@ def supply_for(
         return Supply.DECLARED
     if not unmet(build, system):
         lacks_nccl = (
-            several_gpus and build.platform != "windows" and "nccl" not in system.cuda_libraries
+            several_gpus and not build.platform.is_windows and "nccl" not in system.cuda_libraries
         )
         return (
             Supply.NCCL_WHEEL
@@ -102,7 +102,7 @@ def wheel_requirements(build: Build, supply: Supply | None, with_nccl: bool) -> 
         major = build.cudnn.major if build.cudnn else 8 if build.release.major < 3 else 9
         lowest = build.cudnn.short if build.cudnn else major
         requirements.append(f"nvidia-cudnn{versioned}>={lowest},<{major + 1}")
-    if with_nccl and build.platform != "windows":
+    if with_nccl and not build.platform.is_windows:
         requirements.append(f"nvidia-nccl{versioned}")
     return requirements
 
@@ -131,7 +131,7 @@ def remaining_step(build: Build, supply: Supply) -> str | None:
         return "Several GPUs need NCCL, which the system lacks. `paddle-fit link` supplies it."
     if supply is Supply.CONDA:
         folder = f"cuda-{build.cuda}"
-        libraries = "Library/bin" if build.platform == "windows" else "lib"
+        libraries = "Library/bin" if build.platform.is_windows else "lib"
         return (
             f"It needs {needed}, which are not on PyPI. Run `conda create -p ./{folder} -c "
             "conda-forge "

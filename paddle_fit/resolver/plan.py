@@ -10,15 +10,14 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from paddle_fit.errors import NothingFits
-from paddle_fit.index.inputs import parse_requirement
-from paddle_fit.index.release import Catalog
-from paddle_fit.machine.tags import markers
-from paddle_fit.machine.target import Target
-from paddle_fit.matrix.build import Build, WheelFile, parse_version
-from paddle_fit.matrix.naming import link_of
+from paddle_fit.model.build import Build, WheelFile, parse_version
+from paddle_fit.model.dependency import PADDLE, Dependency
+from paddle_fit.model.inputs import parse_requirement
+from paddle_fit.model.release import Catalog
+from paddle_fit.model.tags import markers
+from paddle_fit.model.target import Target
 from paddle_fit.resolver import undeclared
 from paddle_fit.resolver.cuda_supply import Supply, remaining_step
-from paddle_fit.resolver.graph import PADDLE, Need
 from paddle_fit.resolver.provider import Provider, Request
 from paddle_fit.resolver.rules import Fault, Fit, cautions
 from paddle_fit.resolver.selection import satisfies
@@ -58,7 +57,7 @@ class Plan(NamedTuple):
         return summarise(newer or rejected)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[object]:
         return list(dict.fromkeys(note for target in self.targets for note in target.notes))
 
     @property
@@ -94,7 +93,7 @@ class Plan(NamedTuple):
         """The same file from a mirror."""
         fit = self.fit._replace(file=self.file._replace(url=url))
         packages = tuple(
-            Package(release._replace(links=(link_of(fit.wheel),)), via)
+            Package(release._replace(links=(fit.wheel.link,)), via)
             if release.name == self.build.project
             else Package(release, via)
             for release, via in self.packages
@@ -226,7 +225,7 @@ def summarise(rejected: Sequence[Fit], most: int = 4) -> list[str]:
     return lines
 
 
-def steering(plan: Plan) -> list[Need]:
+def steering(plan: Plan) -> list[Dependency]:
     """What pip must be told besides the user's requirements, since no metadata says it."""
     needs = [need for need, _ in plan.solution.edges if need.why and need.name != PADDLE]
     for release, _ in plan.packages:
@@ -239,7 +238,7 @@ def steering(plan: Plan) -> list[Need]:
         if unmet := [rule for rule in ahead if not _is_met(rule["requires"], plan)]:
             bound = min(parse_version(rule["from"]) for rule in unmet)
             needs.append(
-                Need(
+                Dependency(
                     release.name,
                     f"{release.name}<{bound}",
                     why=f"later versions need {unmet[0]['requires']}",
@@ -249,7 +248,7 @@ def steering(plan: Plan) -> list[Need]:
 
 
 def _is_met(requirement: str, plan: Plan) -> bool:
-    need = Need.of(parse_requirement(requirement))
+    need = Dependency.of(parse_requirement(requirement))
     if need.name == PADDLE:
         return satisfies(plan.build, need.specifier)
     return all(

@@ -16,23 +16,29 @@ from packaging.version import Version
 from resolvelib import AbstractProvider
 
 from paddle_fit.errors import BadInput, NetworkError, OperationFailed, PaddleFitError
-from paddle_fit.index.release import Catalog, Release, allows_python
-from paddle_fit.matrix.build import PYPI_SOURCE, parse_version
-from paddle_fit.matrix.naming import link_of
-from paddle_fit.net.pipvalues import Opposites
-from paddle_fit.net.threads import Pool, Task
-from paddle_fit.net.urls import is_remote
+from paddle_fit.model.build import PYPI_SOURCE, parse_version
+from paddle_fit.model.dependency import (
+    PADDLE,
+    UNUSABLE,
+    Candidate,
+    Dependency,
+    declared_needs,
+    undeclared_needs,
+)
+from paddle_fit.model.opposites import Opposites
+from paddle_fit.model.release import Catalog, Release, allows_python
+from paddle_fit.model.urls import is_remote
 from paddle_fit.resolver import undeclared
 from paddle_fit.resolver.cuda_supply import libraries_needed, wheel_requirements
-from paddle_fit.resolver.graph import PADDLE, UNUSABLE, Need, Pin, declared_needs, undeclared_needs
 from paddle_fit.resolver.rules import Fit
 from paddle_fit.resolver.selection import pins_exactly, satisfies
 from paddle_fit.resolver.undeclared import Undeclared
+from paddle_fit.threads import Pool, Task
 
 if TYPE_CHECKING:
     from resolvelib.structs import RequirementInformation
 
-    Cause = RequirementInformation[Need, Pin]
+    Cause = RequirementInformation[Dependency, Candidate]
 
 FETCH_THREADS = 32
 MAX_FAILED_BUILDS = 3
@@ -43,8 +49,8 @@ _NETWORK_URL = r"(\w+\+)?(https?|ssh)://"
 class Request(NamedTuple):
     """Everything about a resolution besides the builds and the catalog."""
 
-    needs: tuple[Need, ...] = ()
-    constraints: tuple[Need, ...] = ()
+    needs: tuple[Dependency, ...] = ()
+    constraints: tuple[Dependency, ...] = ()
     preferred: Mapping[str, Version] = MappingProxyType({})
     """Versions to keep if they still suit: an earlier lock's."""
     installed: Mapping[str, Release] = MappingProxyType({})
@@ -61,11 +67,11 @@ class Request(NamedTuple):
     """Projects that must not be built here, since their settings would not reach the build."""
 
 
-def _decides(need: Need) -> bool:
+def _decides(need: Dependency) -> bool:
     return bool(need.url or need.exactly or pins_exactly(need.specifier))
 
 
-class Provider(AbstractProvider[Need, Pin, str]):
+class Provider(AbstractProvider[Dependency, Candidate, str]):
     def __init__(
         self,
         fits: Sequence[Fit],
@@ -75,33 +81,33 @@ class Provider(AbstractProvider[Need, Pin, str]):
         with_nccl: bool,
     ) -> None:
         self.builds = [
-            Pin(Release(PADDLE, parse_version(fit.build.version), (link_of(fit.wheel),)), fit=fit)
+            Candidate(Release(PADDLE, parse_version(fit.build.version), (fit.wheel.link,)), fit=fit)
             for fit in fits
         ]
         self.catalog, self.markers, self.may_build = catalog, markers, request.complete
         self.request, self._with_nccl = request, with_nccl
-        self._constraints: dict[str, list[Need]] = {}
+        self._constraints: dict[str, list[Dependency]] = {}
         for constraint in request.constraints:
             self._constraints.setdefault(constraint.name, []).append(constraint)
-        self._dependencies: dict[Pin, list[Need]] = {}
+        self._dependencies: dict[Candidate, list[Dependency]] = {}
         self._order = {need.key: (at, need.key) for at, need in enumerate(request.needs)}
         self._ever_decided: set[str] = set()
         self._tried: Counter[str] = Counter()
         self._failed_builds: Counter[str] = Counter()
         self._pool = Pool(FETCH_THREADS)
         self._foreseen: set[object] = set()
-        self.first_needed_by: dict[str, tuple[Need, Pin]] = {}
-        self.skipped: dict[Pin, str] = {}
+        self.first_needed_by: dict[str, tuple[Dependency, Candidate]] = {}
+        self.skipped: dict[Candidate, str] = {}
         """Releases whose metadata could not be had, and why."""
 
-    def identify(self, requirement_or_candidate: Need | Pin) -> str:
+    def identify(self, requirement_or_candidate: Dependency | Candidate) -> str:
         return requirement_or_candidate.key
 
     def narrow_requirement_selection(
         self,
         identifiers: Iterable[str],
-        resolutions: Mapping[str, Pin],
-        candidates: Mapping[str, Iterator[Pin]],
+        resolutions: Mapping[str, Candidate],
+        candidates: Mapping[str, Iterator[Candidate]],
         information: Mapping[str, Iterator[Cause]],
         backtrack_causes: Sequence[Cause],
     ) -> Iterable[str]:
@@ -125,8 +131,8 @@ class Provider(AbstractProvider[Need, Pin, str]):
     def get_preference(
         self,
         identifier: str,
-        resolutions: Mapping[str, Pin],
-        candidates: Mapping[str, Iterator[Pin]],
+        resolutions: Mapping[str, Candidate],
+        candidates: Mapping[str, Iterator[Candidate]],
         information: Mapping[str, Iterator[Cause]],
         backtrack_causes: Sequence[Cause],
     ) -> Any:
@@ -135,9 +141,9 @@ class Provider(AbstractProvider[Need, Pin, str]):
     def find_matches(
         self,
         identifier: str,
-        requirements: Mapping[str, Iterator[Need]],
-        incompatibilities: Mapping[str, Iterator[Pin]],
-    ) -> Callable[[], Iterator[Pin]]:
+        requirements: Mapping[str, Iterator[Dependency]],
+        incompatibilities: Mapping[str, Iterator[Candidate]],
+    ) -> Callable[[], Iterator[Candidate]]:
         needs = list(requirements[identifier])
         if any(map(_decides, needs)):
             self._ever_decided.add(identifier)
@@ -146,22 +152,22 @@ class Provider(AbstractProvider[Need, Pin, str]):
         excluded = set(incompatibilities[identifier])
         return lambda: (pin for pin in self.matches(needs) if pin not in excluded)
 
-    def constraints_on(self, name: str) -> list[Need]:
+    def constraints_on(self, name: str) -> list[Dependency]:
         return self._constraints.get(name, [])
 
-    def matches(self, needs: Sequence[Need]) -> Iterator[Pin]:
+    def matches(self, needs: Sequence[Dependency]) -> Iterator[Candidate]:
         """The candidates that meet all the needs, best first."""
         if not needs or needs[0].name == UNUSABLE:
             return
         name, extras = needs[0].name, needs[0].extras
         needs = [*needs, *self.constraints_on(name)]
         if name == PADDLE:
-            pins: Iterable[Pin] = self.builds
+            pins: Iterable[Candidate] = self.builds
         else:
-            pins = (Pin(release, extras) for release in self._releases(name, needs))
+            pins = (Candidate(release, extras) for release in self._releases(name, needs))
         yield from (pin for pin in pins if all(self.is_satisfied_by(need, pin) for need in needs))
 
-    def _releases(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
+    def _releases(self, name: str, needs: Sequence[Dependency]) -> Iterator[Release]:
         if forced := next((need for need in needs if need.exactly or need.url), None):
             yield forced.exactly or self.catalog.direct(name, forced.url or "")
             return
@@ -192,7 +198,7 @@ class Provider(AbstractProvider[Need, Pin, str]):
             usable = [release for release in usable if not release.version.is_prerelease]
         yield from (release for release in usable if release.version != preferred)
 
-    def is_satisfied_by(self, requirement: Need, candidate: Pin) -> bool:
+    def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
         if candidate.fit:
             return satisfies(candidate.fit.build, requirement.specifier)
         release = candidate.release
@@ -204,7 +210,7 @@ class Provider(AbstractProvider[Need, Pin, str]):
             return True
         return requirement.specifier.contains(release.version, prereleases=True)
 
-    def get_dependencies(self, candidate: Pin) -> list[Need]:
+    def get_dependencies(self, candidate: Candidate) -> list[Dependency]:
         if candidate not in self._dependencies:
             self._look_ahead(candidate)
             needs = self._dependencies[candidate] = self._needs_or_dead_end(candidate)
@@ -214,7 +220,7 @@ class Provider(AbstractProvider[Need, Pin, str]):
                 self.foresee(need)
         return self._dependencies[candidate]
 
-    def _needs_or_dead_end(self, pin: Pin) -> list[Need]:
+    def _needs_or_dead_end(self, pin: Candidate) -> list[Dependency]:
         try:
             return self.needs_of(pin, self.may_build)
         except NetworkError:
@@ -225,14 +231,14 @@ class Provider(AbstractProvider[Need, Pin, str]):
             self._failed_builds[pin.release.name] += 1
             if (
                 self._failed_builds[pin.release.name] >= MAX_FAILED_BUILDS
-                or len(list(islice(self.matches([Need(pin.release.name, "")]), 2))) < 2
+                or len(list(islice(self.matches([Dependency(pin.release.name, "")]), 2))) < 2
             ):
                 raise
             problem = "pip could not build its metadata"
         self.skipped[pin] = problem
-        return [Need(UNUSABLE, problem)]
+        return [Dependency(UNUSABLE, problem)]
 
-    def needs_of(self, pin: Pin, may_build: bool) -> list[Need]:
+    def needs_of(self, pin: Candidate, may_build: bool) -> list[Dependency]:
         if pin.fit:
             return self._paddle_needs(pin, pin.fit)
         release = pin.release
@@ -242,29 +248,31 @@ class Provider(AbstractProvider[Need, Pin, str]):
         if not release.installed and not allows_python(
             metadata.requires_python, self.markers["python_full_version"]
         ):
-            return [Need(UNUSABLE, f"it requires Python {metadata.requires_python}")]
+            return [Dependency(UNUSABLE, f"it requires Python {metadata.requires_python}")]
         needs = list(declared_needs(metadata.requires, self.markers, pin.extras))
         from_afar = release.links and is_remote(release.links[0].url)
         if from_afar and any(need.url and not re.match(_NETWORK_URL, need.url) for need in needs):
-            return [Need(UNUSABLE, "it requires a file on this machine")]
+            return [Dependency(UNUSABLE, "it requires a file on this machine")]
         needs += undeclared_needs(
             undeclared.package_requirements(release.name, release.version, pin.extras)
         )
         if pin.extras:
             needs.insert(
-                0, Need(release.name, f"{release.name}=={release.version}", exactly=release)
+                0, Dependency(release.name, f"{release.name}=={release.version}", exactly=release)
             )
         return [need for need in needs if need.key != pin.key]
 
-    def _paddle_needs(self, pin: Pin, fit: Fit) -> list[Need]:
+    def _paddle_needs(self, pin: Candidate, fit: Fit) -> list[Dependency]:
         build, requires = fit.build, fit.build.requires
         version, request = pin.release.version, self.request
         if version.is_prerelease and request.prereleases.side_of(build.project) is False:
-            return [Need(UNUSABLE, "it is a pre-release, and pip's only-final is set")]
+            return [Dependency(UNUSABLE, "it is a pre-release, and pip's only-final is set")]
         if request.has_upload_cutoff and build.source == PYPI_SOURCE:
             early = self.catalog.releases(build.project, SpecifierSet())
             if all(release.is_real and release.version != version for release in early):
-                return [Need(UNUSABLE, "the index has none from before pip's uploaded-prior-to")]
+                return [
+                    Dependency(UNUSABLE, "the index has none from before pip's uploaded-prior-to")
+                ]
         # Old releases declare other requirements for other Pythons, so the very file is asked.
         if build.source == PYPI_SOURCE and not fit.wheel.measured:
             exact = self.catalog.metadata(pin.release)
@@ -278,13 +286,13 @@ class Provider(AbstractProvider[Need, Pin, str]):
             ]
         return [*declared_needs(requires, self.markers), *undeclared_needs(extra)]
 
-    def foresee(self, need: Need) -> None:
+    def foresee(self, need: Dependency) -> None:
         """Fetch, in the background, what the resolver will probably ask for next."""
         if self.catalog.is_slow and not need.url and need.text not in self._foreseen:
             self._foreseen.add(need.text)
             self._pool.submit(Task(lambda: self._explore(islice(self.matches([need]), 1))))
 
-    def _look_ahead(self, pin: Pin) -> None:
+    def _look_ahead(self, pin: Candidate) -> None:
         """A package that is being backtracked will need its next versions too."""
         self._tried[pin.key] += 1
         if (
@@ -295,12 +303,14 @@ class Provider(AbstractProvider[Need, Pin, str]):
         ):
             below = SpecifierSet(f"<{pin.release.version.public}")
             with suppress(PaddleFitError):
-                for older in islice(self.matches([Need(pin.release.name, "", below)]), _LOOK_AHEAD):
+                for older in islice(
+                    self.matches([Dependency(pin.release.name, "", below)]), _LOOK_AHEAD
+                ):
                     if older.release.is_wheel and older not in self._foreseen:
                         self._foreseen.add(older)
                         self._pool.submit(Task(lambda r=older.release: self.catalog.metadata(r)))  # type: ignore[misc]
 
-    def _explore(self, pins: Iterable[Pin]) -> None:
+    def _explore(self, pins: Iterable[Candidate]) -> None:
         # A fault here stays in its task; the resolver meets it again if it matters.
         for pin in pins:
             for need in self.needs_of(pin, may_build=False):

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from paddle_fit.machine import drivers
 from paddle_fit.machine.drivers import Support
-from paddle_fit.machine.tags import Tags
-from paddle_fit.machine.target import Driver, Python, Target
-from paddle_fit.matrix.build import Build, WheelFile
+from paddle_fit.model.build import Build, WheelFile
+from paddle_fit.model.evidence import Evidence
+from paddle_fit.model.platform import Platform
+from paddle_fit.model.tags import Tags
+from paddle_fit.model.target import Driver, Python, Target
+from paddle_fit.model.versions import Dotted, arch_list
 from paddle_fit.resolver import undeclared
 from paddle_fit.resolver.cuda_supply import Supply, is_cuda_library, libraries_needed, supply_for
 from paddle_fit.text import listing
-from paddle_fit.versions import Dotted, arch_list
-from paddle_fit.wheel.knowledge import Evidence
 
 _PART_OF_GLIBC = (
     "ld-linux",
@@ -75,7 +76,7 @@ tags_for = cache(Tags)
 _ANY_GLIBC = Dotted("2.60")
 
 
-def widest_tags(python: Python, platform: str) -> Tags:
+def widest_tags(python: Python, platform: Platform) -> Tags:
     return tags_for(python, platform, _ANY_GLIBC)
 
 
@@ -136,7 +137,7 @@ def driver_reasons(build: Build, target: Target) -> Iterator[Reason]:
 
 def system_reasons(build: Build, target: Target) -> Iterator[Reason]:
     """Rule 4."""
-    if build.platform == "windows":
+    if build.platform.is_windows:
         return
     needs, system = undeclared.system_needs(build), target.system
     if system.glibc is None:
@@ -235,7 +236,7 @@ def cautions(fit: Fit, targets: Sequence[Target]) -> Iterator[str]:
         if (
             fit.supply is Supply.SYSTEM
             and len(target.gpus) > 1
-            and build.platform != "windows"
+            and not build.platform.is_windows
             and "nccl" not in target.system.cuda_libraries
         ):
             yield "The system has no libnccl.so, which training on several GPUs needs."

@@ -10,13 +10,13 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from paddle_fit.errors import BadInput
 from paddle_fit.machine.drivers import can_target
-from paddle_fit.machine.target import Target
-from paddle_fit.matrix.build import PADDLE_SOURCE, PYPI_SOURCE, Build, parse_version
-from paddle_fit.options import Options
+from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build, parse_version
+from paddle_fit.model.evidence import Evidence
+from paddle_fit.model.options import Options
+from paddle_fit.model.target import Target
+from paddle_fit.model.versions import Dotted, cuda_from_digits, dotted_flag
 from paddle_fit.resolver.rules import Fault, Fit, judge, rank
 from paddle_fit.text import listing
-from paddle_fit.versions import Dotted, cuda_from_digits, dotted_flag
-from paddle_fit.wheel.knowledge import Evidence
 
 DEFAULT_SOURCES = (PYPI_SOURCE, PADDLE_SOURCE)
 

@@ -11,11 +11,11 @@ from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep
 from resolvelib.resolvers import Resolution
 
 from paddle_fit.errors import BadInput, NothingFits
-from paddle_fit.index.inputs import canonical
-from paddle_fit.index.release import Release
-from paddle_fit.matrix.build import PYPI_SOURCE
-from paddle_fit.net.urls import is_remote
-from paddle_fit.resolver.graph import PADDLE, UNUSABLE, Need, Pin
+from paddle_fit.model.build import PYPI_SOURCE
+from paddle_fit.model.dependency import PADDLE, UNUSABLE, Candidate, Dependency
+from paddle_fit.model.inputs import canonical
+from paddle_fit.model.release import Release
+from paddle_fit.model.urls import is_remote
 from paddle_fit.resolver.provider import Provider
 from paddle_fit.resolver.rules import Fit
 from paddle_fit.text import listing
@@ -39,7 +39,7 @@ class Solution(NamedTuple):
     fit: Fit
     packages: tuple[Package, ...]
     """Paddle among them, under its real project name."""
-    edges: tuple[tuple[Need, Pin | None], ...]
+    edges: tuple[tuple[Dependency, Candidate | None], ...]
     warnings: tuple[str, ...]
 
 
@@ -48,12 +48,14 @@ class DeadEnd(Exception):
         self.causes = list(causes)
 
 
-class _Watch(BaseReporter[Need, Pin, str]):
+class _Watch(BaseReporter[Dependency, Candidate, str]):
     def __init__(self) -> None:
         self.clashes: Counter[str] = Counter()
         self._backtracks = 0
 
-    def rejecting_candidate(self, criterion: Criterion[Need, Pin], candidate: Pin) -> None:
+    def rejecting_candidate(
+        self, criterion: Criterion[Dependency, Candidate], candidate: Candidate
+    ) -> None:
         self.clashes[candidate.key] += 1
 
     def resolving_conflicts(self, causes: Sequence[Cause]) -> None:  # type: ignore[override,unused-ignore]
@@ -63,7 +65,7 @@ class _Watch(BaseReporter[Need, Pin, str]):
             raise ResolutionTooDeep(self._backtracks)
 
 
-class _Resolution(Resolution[Need, Pin, str]):
+class _Resolution(Resolution[Dependency, Candidate, str]):
     """resolvelib checks every pin twice a round, which for 1,000 packages is most of the time.
 
     It replaces a criterion rather than change it, so a check holds while both are the same
@@ -72,9 +74,11 @@ class _Resolution(Resolution[Need, Pin, str]):
 
     def __init__(self, provider: Provider, reporter: _Watch) -> None:
         super().__init__(provider, reporter)
-        self._checked: dict[str, tuple[Criterion[Need, Pin], Pin]] = {}
+        self._checked: dict[str, tuple[Criterion[Dependency, Candidate], Candidate]] = {}
 
-    def _is_current_pin_satisfying(self, name: str, criterion: Criterion[Need, Pin]) -> bool:
+    def _is_current_pin_satisfying(
+        self, name: str, criterion: Criterion[Dependency, Candidate]
+    ) -> bool:
         pin = self.state.mapping.get(name)
         if pin is None:
             return False
@@ -86,7 +90,9 @@ class _Resolution(Resolution[Need, Pin, str]):
         return satisfying
 
 
-def _needed(provider: Provider, roots: Sequence[Need], pins: Mapping[str, Pin]) -> dict[str, Pin]:
+def _needed(
+    provider: Provider, roots: Sequence[Dependency], pins: Mapping[str, Candidate]
+) -> dict[str, Candidate]:
     """Without the pins that only a version given up along the way had asked for."""
     reached, waiting = set(), [need.key for need in roots]
     while waiting:
@@ -96,8 +102,8 @@ def _needed(provider: Provider, roots: Sequence[Need], pins: Mapping[str, Pin]) 
     return {key: pin for key, pin in pins.items() if key in reached}
 
 
-def solve(provider: Provider, needs: Sequence[Need]) -> Solution:
-    roots = [Need(PADDLE, "Paddle"), *needs]
+def solve(provider: Provider, needs: Sequence[Dependency]) -> Solution:
+    roots = [Dependency(PADDLE, "Paddle"), *needs]
     for need in roots:
         provider.foresee(need)
     watch = _Watch()
@@ -145,7 +151,7 @@ def solve(provider: Provider, needs: Sequence[Need]) -> Solution:
     )
 
 
-def _refuse_configured_builds(provider: Provider, pins: Mapping[str, Pin]) -> None:
+def _refuse_configured_builds(provider: Provider, pins: Mapping[str, Candidate]) -> None:
     for name in sorted(provider.request.with_config_settings & pins.keys()):
         release = pins[name].release
         if release.links and not release.is_wheel:
@@ -156,8 +162,10 @@ def _refuse_configured_builds(provider: Provider, pins: Mapping[str, Pin]) -> No
             )
 
 
-def _held_back(provider: Provider, roots: Sequence[Need], pins: Mapping[str, Pin]) -> Iterator[str]:
-    by_name: dict[str, list[Need]] = {}
+def _held_back(
+    provider: Provider, roots: Sequence[Dependency], pins: Mapping[str, Candidate]
+) -> Iterator[str]:
+    by_name: dict[str, list[Dependency]] = {}
     for need in roots:
         if need.name != PADDLE:
             by_name.setdefault(need.name, []).append(need)
@@ -170,7 +178,7 @@ def _held_back(provider: Provider, roots: Sequence[Need], pins: Mapping[str, Pin
             )
 
 
-def _warnings(provider: Provider, pins: Sequence[Pin]) -> Iterator[str]:
+def _warnings(provider: Provider, pins: Sequence[Candidate]) -> Iterator[str]:
     chosen = {pin.release.name: pin.release.version for pin in pins}
     for pin, problem in provider.skipped.items():
         if pin.release.name in chosen and chosen[pin.release.name] < pin.release.version:
@@ -194,11 +202,11 @@ def _warnings(provider: Provider, pins: Sequence[Pin]) -> Iterator[str]:
                 yield f"{release.name} {release.version} has no extra {extra!r}."
 
 
-def _asked(need: Need) -> str:
+def _asked(need: Dependency) -> str:
     return f"{need.text} is asked for by {need.origin}"
 
 
-def _lineage(provider: Provider, pin: Pin, roots: Sequence[Need]) -> str:
+def _lineage(provider: Provider, pin: Candidate, roots: Sequence[Dependency]) -> str:
     """How the resolution came to this package, back to the user's own line."""
     steps: list[str] = []
     while len(steps) < 8:
@@ -212,8 +220,8 @@ def _lineage(provider: Provider, pin: Pin, roots: Sequence[Need]) -> str:
     return f" ({'; '.join(steps)})" if steps else ""
 
 
-def _causes(provider: Provider, causes: Sequence[Cause], roots: Sequence[Need]) -> list[str]:
-    parents: dict[tuple[Need, str], list[Pin]] = {}
+def _causes(provider: Provider, causes: Sequence[Cause], roots: Sequence[Dependency]) -> list[str]:
+    parents: dict[tuple[Dependency, str], list[Candidate]] = {}
     for need, parent in causes:
         group = parents.setdefault((need, parent.key if parent else ""), [])
         if parent and parent not in group:
@@ -238,7 +246,7 @@ def _causes(provider: Provider, causes: Sequence[Cause], roots: Sequence[Need]) 
     return lines
 
 
-def _conclusion(provider: Provider, name: str, needs: Sequence[Need]) -> str:
+def _conclusion(provider: Provider, name: str, needs: Sequence[Dependency]) -> str:
     if name == PADDLE:
         return f"The best build that fits the machine is {provider.builds[0]}."
     if all(next(provider.matches([need]), None) for need in needs):

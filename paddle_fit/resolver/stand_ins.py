@@ -8,9 +8,8 @@ from contextlib import suppress
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from paddle_fit.index.release import Release
+from paddle_fit.model.release import Metadata, Release
 from paddle_fit.resolver.undeclared import package_rules
-from paddle_fit.wheel.metadata import Metadata
 
 _NEWEST = 999_999_999
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from packaging.version import Version
 
 from paddle_fit import facts
-from paddle_fit.matrix.build import Build, release_of
-from paddle_fit.matrix.naming import in_range
-from paddle_fit.versions import Dotted
-from paddle_fit.wheel.knowledge import SystemNeeds
+from paddle_fit.model.build import Build, in_range, release_of
+from paddle_fit.model.evidence import SystemNeeds
+from paddle_fit.model.platform import Platform
+from paddle_fit.model.versions import Dotted
 
 
 class Undeclared(NamedTuple):
@@ -29,7 +29,7 @@ class Caveat(NamedTuple):
 
 @cache
 def _entries(
-    section: str, version: str, cuda: Dotted | None, platform: str
+    section: str, version: str, cuda: Dotted | None, platform: Platform
 ) -> list[dict[str, Any]]:
     return [
         entry
@@ -64,7 +64,7 @@ def system_needs(build: Build) -> SystemNeeds:
 
 @cache
 def _system_needs(
-    measured: SystemNeeds | None, version: str, cuda: Dotted | None, platform: str
+    measured: SystemNeeds | None, version: str, cuda: Dotted | None, platform: Platform
 ) -> SystemNeeds:
     needs = measured or SystemNeeds()
     for section in ("dependency_needs", *(() if measured else ("unmeasured_needs",))):

@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 from paddle_fit.errors import BadWheel
 from paddle_fit.events import Advance, no_progress
-from paddle_fit.net.threads import in_parallel
-from paddle_fit.versions import Dotted, dotted
+from paddle_fit.model.evidence import Coverage, Evidence, SystemNeeds
+from paddle_fit.model.release import Metadata
+from paddle_fit.model.versions import Dotted, dotted
+from paddle_fit.threads import in_parallel
 from paddle_fit.wheel import linkage
 from paddle_fit.wheel.contents import Contents
 from paddle_fit.wheel.cursor import Cursor
 from paddle_fit.wheel.fatbin import FalseSizes, Kernels, count_kernels
-from paddle_fit.wheel.knowledge import Coverage, Evidence, SystemNeeds
-from paddle_fit.wheel.metadata import Metadata, read_metadata, read_version_file
+from paddle_fit.wheel.metadata import read_metadata, read_version_file
 
 _BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll)$")
 _CORE = re.compile(r"(lib)?(phi(_core|_gpu|_kernel_gpu)?|paddle|core(_avx|_noavx)?)\.(so|pyd|dll)$")

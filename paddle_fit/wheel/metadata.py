@@ -7,20 +7,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from paddle_fit.errors import BadWheel
-from paddle_fit.versions import Dotted, dotted
+from paddle_fit.model.release import Metadata
+from paddle_fit.model.versions import Dotted, dotted
 from paddle_fit.wheel.contents import Contents, read_member
 
 MAX_METADATA = 4_000_000
 MAX_VERSION_FILE = 200_000
 _VERSION_FILES = ("paddle/version/__init__.py", "paddle/version.py")
-
-
-class Metadata(NamedTuple):
-    name: str
-    version: str
-    requires: tuple[str, ...] = ()
-    requires_python: str | None = None
-    extras: tuple[str, ...] = ()
 
 
 def header_fields(data: bytes) -> dict[str, list[str]]:

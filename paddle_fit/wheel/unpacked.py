@@ -17,7 +17,7 @@ from paddle_fit.cache.upkeep import discard_folder
 from paddle_fit.errors import BadWheel
 from paddle_fit.files import remove_tree
 from paddle_fit.net.ranges import Blob, LocalBlob
-from paddle_fit.net.threads import in_parallel
+from paddle_fit.threads import in_parallel
 from paddle_fit.wheel.archive import Archive, inflate_module
 
 SHARED_SIZE = 16_000_000

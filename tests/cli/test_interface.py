@@ -9,7 +9,7 @@ import pytest
 
 import paddle_fit
 from paddle_fit.cli.main import COMMANDS, run
-from paddle_fit.machine.profile import parse_profile
+from paddle_fit.formats.profile import parse_profile
 from paddle_fit.matrix.snapshot import read_snapshot
 from tests.support.data import DATA
 
@@ -135,6 +135,6 @@ def test_the_readmes_commands(fit, name):
 
 
 def test_the_grid_in_the_docs_is_current():
-    from paddle_fit.emit.grid_page import page
+    from tools.compatibility_page import page
 
     assert (ROOT / "docs/compatibility.md").read_text(encoding="utf-8") == page()

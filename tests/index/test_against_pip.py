@@ -10,13 +10,13 @@ import pytest
 from packaging.markers import default_environment
 from packaging.utils import canonicalize_name
 
-from paddle_fit.cache import Cache
+from paddle_fit.cache.folder import Cache
 from paddle_fit.errors import BadInput
 from paddle_fit.index.reader import read_inputs
+from paddle_fit.model.dependency import applies
+from paddle_fit.model.urls import as_url
 from paddle_fit.net.http import Http
 from paddle_fit.net.pipconfig import read_pip_config
-from paddle_fit.net.urls import as_url
-from paddle_fit.resolver.graph import applies
 from tests.support.wheels import save, wheel
 
 pytest.importorskip("pip", minversion="26.3", reason="Python 3.9 has no such pip")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_fit.cache import Cache
+from paddle_fit.cache.folder import Cache
 from paddle_fit.errors import BadInput
 from paddle_fit.index.reader import read_inputs
 from paddle_fit.net.http import Http

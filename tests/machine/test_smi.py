@@ -8,7 +8,7 @@ import pytest
 from paddle_fit.errors import BadInput
 from paddle_fit.machine.describe import describe
 from paddle_fit.machine.smi import parse_table
-from paddle_fit.options import Options
+from paddle_fit.model.options import Options
 
 
 def table(driver, *names, mode="Off"):

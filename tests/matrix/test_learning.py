@@ -11,8 +11,8 @@ import responses
 
 from paddle_fit.errors import BadInput
 from paddle_fit.matrix import store
-from paddle_fit.matrix.build import Matrix
 from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot, serialise
+from paddle_fit.model.build import Matrix
 from tests.support.data import as_people_save_it
 from tests.support.wheels import paddle_wheel, save, wheel
 

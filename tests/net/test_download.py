@@ -9,8 +9,8 @@ import pytest
 
 from paddle_fit import facts
 from paddle_fit.errors import OperationFailed
+from paddle_fit.model.link import Link
 from paddle_fit.net.download import download
-from paddle_fit.net.link import Link
 from tests.support.server import Site
 from tests.support.wheels import wheel
 

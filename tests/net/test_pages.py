@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from paddle_fit.cache.folder import Cache
 from paddle_fit.errors import NetworkError, Unreachable
+from paddle_fit.model.link import Link
 from paddle_fit.net import pages
 from paddle_fit.net.http import Http
-from paddle_fit.net.link import Link
 from paddle_fit.net.pages import fetch_page, parse_page
 from paddle_fit.net.pipconfig import PipConfig, config_files, read_pip_config
 from tests.support.server import Site

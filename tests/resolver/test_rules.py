@@ -1,13 +1,13 @@
 import pytest
 
+from paddle_fit.machine.distributions import assumed_system
 from paddle_fit.machine.drivers import Support, parse_driver, support
-from paddle_fit.machine.system import assumed_system
-from paddle_fit.machine.target import Driver, Gpu, Library, Python, Target
 from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot
+from paddle_fit.model.evidence import Coverage
+from paddle_fit.model.target import Driver, Gpu, Library, Python, Target
+from paddle_fit.model.versions import Capability, dotted
 from paddle_fit.resolver.cuda_supply import Supply
 from paddle_fit.resolver.selection import Selection, verdicts
-from paddle_fit.versions import Capability, dotted
-from paddle_fit.wheel.knowledge import Coverage
 
 
 @pytest.mark.parametrize(

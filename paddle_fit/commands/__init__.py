@@ -1,0 +1,1 @@
+"""One module for each command: plain arguments in, a typed result out."""

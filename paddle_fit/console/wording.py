@@ -1,0 +1,60 @@
+"""From a message to its sentence."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module
+from string import Formatter
+from typing import Any
+
+from paddle_fit.model.message import Message
+from paddle_fit.model.versions import Capability
+from paddle_fit.text import byte_size
+
+
+def _listing(items: Iterable[object], id: str) -> str:
+    *others, last = list(map(say, items)) or [""]
+    return say(Message(id, others=", ".join(others), last=last)) if others else last
+
+
+def _archs(archs: Iterable[int]) -> str:
+    return " ".join(str(Capability.from_arch(arch)) for arch in archs) or say(Message("word.none"))
+
+
+_FORMATS: Mapping[str, Callable[[Any], str]] = {
+    "and": lambda items: _listing(items, "word.and"),
+    "or": lambda items: _listing(items, "word.or"),
+    "commas": lambda items: ", ".join(map(say, items)),
+    "clauses": lambda items: "; ".join(map(say, items)),
+    "spaced": lambda items: " ".join(map(say, items)),
+    "lines": lambda items: "\n".join(map(say, items)),
+    "unstopped": lambda sentence: say(sentence).rstrip("."),
+    "bytes": byte_size,
+    "archs": _archs,
+}
+
+
+class _Formatter(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return _FORMATS[format_spec](value) if format_spec else say(value)
+
+
+def template(id: str) -> str | None:
+    area, _, key = id.partition(".")
+    sentences: Mapping[str, str] = import_module(f"paddle_fit.console.catalogue.{area}").SENTENCES
+    return sentences.get(key)
+
+
+def say(value: object) -> str:
+    """A message in words; any other value as it prints."""
+    if not isinstance(value, Message):
+        return str(value)
+    text = template(value.id)
+    if text is None:
+        raise KeyError(f"the catalogue has no sentence for {value.id}")
+    return _Formatter().vformat(text, (), value.fields)
+
+
+def hint_for(message: Message) -> str:
+    id = f"{message.id}.hint"
+    return say(Message(id, **message.fields)) if template(id) else ""

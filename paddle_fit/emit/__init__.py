@@ -1,1 +1,0 @@
-"""A plan as text: pip command, lock files and Dockerfile."""

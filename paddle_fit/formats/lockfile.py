@@ -1,0 +1,152 @@
+"""A plan as ``requirements.lock`` or as ``pylock.toml`` (PEP 751). docs/formats.md has both."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from paddle_fit.errors import BadInput
+from paddle_fit.formats import shell
+from paddle_fit.formats.pip_command import pin
+from paddle_fit.model.link import Link
+from paddle_fit.model.release import Release
+from paddle_fit.model.tags import markers
+from paddle_fit.model.urls import inert, local_path
+from paddle_fit.resolver.cuda_supply import Supply, remaining_step
+from paddle_fit.resolver.plan import Plan
+from paddle_fit.resolver.solve import Package
+from paddle_fit.text import one_line, without_credentials
+
+FORMAT = 1
+RECORD_PREFIX = "# paddle-fit: "
+
+
+class Lock(NamedTuple):
+    plan: Plan
+    packages: Sequence[Package]
+    """The plan's, with a hash on every link that is to be listed."""
+    command: Sequence[str]
+    arguments: Sequence[str] = ()
+    files: Sequence[str] = ()
+    constraints: Sequence[str] = ()
+    index_options: Sequence[tuple[str, str]] = ()
+    hashed: bool = True
+    editables: Collection[str] = ()
+
+    @property
+    def record(self) -> dict[str, Any]:
+        inputs = {"arguments": self.arguments, "files": self.files, "constraints": self.constraints}
+        clean = {
+            key: [without_credentials(each) for each in values] for key, values in inputs.items()
+        }
+        return {"format": FORMAT, "matrix": self.plan.matrix_id, **clean}
+
+
+def pip_flags(plan: Plan, hashed: bool) -> list[str]:
+    """What ``pip install -r`` needs for the plan's lock."""
+    return ["--require-hashes"] * hashed + ["--no-deps"] * plan.needs_no_deps
+
+
+def comment(text: str) -> str:
+    """One line of ASCII, since pip reads a lock in the locale's encoding."""
+    line = one_line(text).encode("ascii", "backslashreplace").decode()
+    return f"# {line}".rstrip("\\ ")
+
+
+def _header(lock: Lock, install: str) -> list[str]:
+    plan = lock.plan
+    lines = [
+        "Written by paddle-fit. To change it, run its command again.",
+        "",
+        f"command: {shell.join(lock.command)}",
+        *(f"target: {target}" for target in plan.targets),
+        f"build: {plan.build}, {plan.build.coverage.evidence.label} evidence",
+        f"matrix: {plan.matrix_id}",
+        "",
+        f"Install with `paddle-fit install --lock FILE`, or with `{install}`.",
+    ]
+    if plan.link_arguments:
+        lines.append("After pip or uv, run `paddle-fit link`.")
+    if plan.fit.supply in (Supply.CONDA, Supply.USER):
+        lines.append(remaining_step(plan.build, plan.fit.supply) or "")
+    return [comment(line) for line in lines]
+
+
+def requirements_lock(lock: Lock, by_name: bool = False) -> str:
+    """``by_name`` is for a wheelhouse, which has every file at hand."""
+    install = " ".join(["pip install", *pip_flags(lock.plan, lock.hashed), "-r FILE"])
+    lines = [*_header(lock, install), RECORD_PREFIX + json.dumps(lock.record), ""]
+    for option, value in lock.index_options:
+        lines.append(f"{option} {inert(without_credentials(value))}".rstrip())
+    for release, via in lock.packages:
+        hashes = (
+            sorted({link.sha256 for link in release.links if link.sha256}) if lock.hashed else []
+        )
+        requirement = f"{release.name}=={release.version}" if by_name else pin(release)
+        if release.name in lock.editables:
+            requirement = f"-e {without_credentials(release.links[0].url)}"
+        lines.append(" \\\n    ".join([requirement, *(f"--hash=sha256:{each}" for each in hashes)]))
+        if sources := [source for source in via if source]:
+            lines.append(f"    {comment('via ' + ', '.join(sources))}")
+    return "\n".join(lines) + "\n"
+
+
+def _file(link: Link) -> dict[str, Any]:
+    size = {"size": link.size} if link.size else {}
+    return {"name": link.filename, "url": link.url, **size, "hashes": {"sha256": link.sha256}}
+
+
+def _source(release: Release, editable: bool) -> dict[str, Any]:
+    link = release.links[0]
+    if vcs := re.fullmatch(
+        r"(git|hg|svn|bzr)\+([^#]+)@([0-9a-f]+)(?:#.*?(?:subdirectory=([^&]+).*)?)?", link.url
+    ):
+        folder = {"subdirectory": vcs[4]} if vcs[4] else {}
+        return {
+            "vcs": {
+                "type": vcs[1],
+                "url": without_credentials(vcs[2]),
+                "commit-id": vcs[3],
+                **folder,
+            }
+        }
+    if not link.sha256:
+        if link.url.startswith("file:") and local_path(link.url).is_dir():
+            return {
+                "directory": {
+                    "path": str(local_path(link.url)),
+                    **({"editable": True} if editable else {}),
+                }
+            }
+        raise BadInput(f"pylock.toml needs a hash for {release.name}.", "Leave out --no-hashes.")
+    version = {"version": str(release.version)}
+    if release.direct:
+        return {**version, "archive": {"url": link.url, "hashes": {"sha256": link.sha256}}}
+    if not release.is_wheel:
+        return {**version, "sdist": _file(link)}
+    wheels = {each.filename: _file(each) for each in reversed(release.links) if each.sha256}
+    return {**version, "wheels": [wheels[name] for name in sorted(wheels)]}
+
+
+def pylock(lock: Lock) -> str:
+    import tomli_w
+
+    environment = markers(lock.plan.targets[0])
+    document = {
+        "lock-version": "1.0",
+        "environments": [
+            " and ".join(
+                f"{key} == '{environment[key]}'" for key in ("sys_platform", "platform_machine")
+            )
+        ],
+        "requires-python": f"=={environment['python_version']}.*",
+        "created-by": "paddle-fit",
+        "packages": [
+            {"name": release.name, **_source(release, release.name in lock.editables)}
+            for release, _ in lock.packages
+        ],
+        "tool": {"paddle-fit": lock.record},
+    }
+    return "\n".join([*_header(lock, "uv pip install -r FILE"), "", tomli_w.dumps(document)])

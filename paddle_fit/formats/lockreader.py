@@ -1,0 +1,70 @@
+"""Reading back a lock of either kind."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from packaging.version import Version
+
+from paddle_fit.errors import BadInput
+from paddle_fit.files import malformed_as, read_text, require_known_format
+from paddle_fit.formats.lockfile import FORMAT, RECORD_PREFIX
+from paddle_fit.index.reader import Reader, parse_toml
+from paddle_fit.model.build import PROJECTS
+from paddle_fit.model.inputs import Inputs, UserRequirement
+from paddle_fit.model.target import Target
+from paddle_fit.net.http import Http
+from paddle_fit.resolver.selection import pins_exactly
+
+_HINT = "Write it again with `paddle-fit lock --upgrade`."
+
+
+class Locked(NamedTuple):
+    inputs: Inputs
+    record: dict[str, Any]
+
+    @property
+    def paddle(self) -> UserRequirement | None:
+        return next((each for each in self.inputs.requirements if each.name in PROJECTS), None)
+
+    @property
+    def versions(self) -> dict[str, Version]:
+        return {
+            each.name: Version(clause.version)
+            for each in self.inputs.requirements
+            for clause in each.requirement.specifier
+            if clause.operator == "==" and "*" not in clause.version
+        }
+
+    def require_complete(self, path: Path) -> None:
+        loose = [
+            e.name
+            for e in self.inputs.requirements
+            if not (e.requirement.url or pins_exactly(e.requirement.specifier))
+        ]
+        if loose or not self.paddle:
+            raise BadInput(
+                f"{path} is not a lock: it does not pin {loose[0] if loose else 'Paddle'}.", _HINT
+            )
+
+
+def read_lock(path: Path, http: Http, target: Target) -> Locked:
+    text = read_text(path, "the lock")
+    with malformed_as(f"{path} is a damaged lock", _HINT):
+        if path.suffix.lower() == ".toml":
+            document = parse_toml(text, str(path))
+            record = document.get("tool", {}).get("paddle-fit", {})
+        else:
+            line = re.search(rf"^\s*{RECORD_PREFIX}(.*)", text, re.MULTILINE)
+            document, record = None, json.loads(line[1]) if line else {}
+        require_known_format(record.get("format", FORMAT), FORMAT, path, "lock")
+        if document is not None:
+            from paddle_fit.formats.pylock_reader import pylock_inputs
+
+            return Locked(pylock_inputs(document, path, target), record)
+    reader = Reader(http)
+    reader.add_file(str(path))
+    return Locked(reader.inputs, record)

@@ -1,0 +1,90 @@
+"""A target as a JSON file, to resolve for that machine from another."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from paddle_fit.console.wording import say
+from paddle_fit.files import malformed_as, require_known_format
+from paddle_fit.model.platform import Platform
+from paddle_fit.model.target import Driver, Gpu, Library, Python, System, Target
+from paddle_fit.model.versions import Capability, dotted, optional_dotted, optional_text
+from paddle_fit.text import one_line
+
+FORMAT = 1
+
+
+def target_to_json(target: Target) -> dict[str, Any]:
+    system = target.system
+    return {
+        "format": FORMAT,
+        "gpus": [{"name": gpu.name, "capability": str(gpu.capability)} for gpu in target.gpus],
+        "driver": {key: optional_text(value) for key, value in target.driver._asdict().items()},
+        "python": {key: str(value) for key, value in target.python._asdict().items()},
+        "platform": target.platform,
+        "glibc": optional_text(system.glibc),
+        "glibcxx": optional_text(system.glibcxx),
+        "avx": system.avx,
+        "wsl": system.wsl,
+        "container": system.container,
+        "assumed": system.assumed,
+        "cuda_libraries": {
+            name: {
+                "path": library.path,
+                "version": optional_text(library.version),
+                "loads": library.loads,
+            }
+            for name, library in system.cuda_libraries.items()
+        },
+        "notes": list(map(say, target.notes)),
+        "gpu_problem": say(target.gpu_problem),
+        "sonames": sorted(name for name in system.sonames if re.search(r"\.so(\.\d+){1,2}$", name)),
+    }
+
+
+def _target_from_json(record: dict[str, Any], label: str) -> Target:
+    python = record["python"]
+    if len(dotted(python["version"])) < 2 or not re.fullmatch(
+        r"\w+", python["abi"] + python["implementation"]
+    ):
+        raise ValueError("its Python is malformed")
+    return Target(
+        tuple(
+            Gpu(one_line(g["name"], 100), Capability.parse(g["capability"])) for g in record["gpus"]
+        ),
+        Driver(
+            optional_dotted(record["driver"]["version"]), optional_dotted(record["driver"]["cuda"])
+        ),
+        Python(dotted(python["version"]), python["abi"].lower(), python["implementation"].lower()),
+        Platform(one_line(record["platform"], 40).lower()),
+        System(
+            optional_dotted(record["glibc"]),
+            optional_dotted(record["glibcxx"]),
+            bool(record["avx"]),
+            frozenset(record["sonames"]),
+            {
+                name: Library(
+                    one_line(library["path"]),
+                    optional_dotted(library["version"]),
+                    bool(library.get("loads", True)),
+                )
+                for name, library in record["cuda_libraries"].items()
+            },
+            bool(record["wsl"]),
+            bool(record["container"]),
+            bool(record["assumed"]),
+        ),
+        label,
+        tuple(map(one_line, record["notes"])),
+        one_line(record["gpu_problem"]),
+    )
+
+
+def parse_profile(text: str, label: str) -> Target:
+    hint = "Save one on that machine with `paddle-fit detect -o FILE`."
+    with malformed_as(f"{label} is not a valid machine profile", hint):
+        record = json.loads(text)
+        require_known_format(record["format"], FORMAT, label, "profile")
+        return _target_from_json(record, label)

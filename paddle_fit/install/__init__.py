@@ -1,1 +1,0 @@
-"""Changing an environment: plan, fetch, pip, link and check."""

@@ -1,0 +1,1 @@
+"""Changing an environment: fetch, lay out, exchange, link and check."""

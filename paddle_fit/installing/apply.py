@@ -1,0 +1,145 @@
+"""The change itself: lay the new packages out, exchange them for the old, and link."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from paddle_fit.errors import OperationFailed
+from paddle_fit.installing import staging, tools
+from paddle_fit.installing.building import Builder
+from paddle_fit.installing.changes import Changes
+from paddle_fit.installing.fetch import Fetched, put_in_folder
+from paddle_fit.installing.installed import (
+    RECEIPT,
+    Distribution,
+    add_to_info,
+    distributions_in,
+    receipt_for,
+)
+from paddle_fit.installing.layout import Layout
+from paddle_fit.installing.linking import link
+from paddle_fit.installing.placing import place
+from paddle_fit.installing.transaction import NEW, OLD, Journal, Package, Transaction
+from paddle_fit.machine.interpreter import Environment
+from paddle_fit.model.build import PROJECTS
+from paddle_fit.model.link import Link
+from paddle_fit.model.release import Release
+from paddle_fit.processes import signals_deferred
+from paddle_fit.resolver.plan import Plan
+from paddle_fit.text import listing, without_credentials
+from paddle_fit.wheel.unpacked import Unpacked
+
+
+class Change(NamedTuple):
+    plan: Plan
+    changes: Changes
+    files: Mapping[Link, Fetched]
+    planned_against: Sequence[Distribution]
+    """The environment's own packages when the plan was made."""
+    editables: Collection[str]
+    link_arguments: Sequence[str]
+    installer: str
+    may_link: bool
+    """Whether large libraries may be hard links to the cache."""
+
+
+def _lay_out(
+    change: Change, environment: Environment, builder: Builder, transaction: Transaction
+) -> list[Package]:
+    # A new name each time, in case a killed run's pip is still writing to its own.
+    scratch, layout = transaction.folder / os.urandom(4).hex(), Layout(environment)
+    (scratch / "wheels").mkdir(parents=True)
+    archives = []
+    for release in change.changes.additions:
+        wheel = change.files.get(release.links[0])
+        if release.name in change.editables:
+            builder.editable(release, environment, scratch / "root")
+            continue
+        if wheel is None or not release.is_wheel:
+            wheel = builder.unpacked(release, wheel, environment)
+        if change.installer == tools.AUTO and isinstance(wheel, Unpacked):
+            place(wheel, environment, transaction.files(NEW), change.may_link)
+        else:
+            archives.append(put_in_folder(wheel, scratch / "wheels"))
+    if archives:
+        tools.install_below(scratch / "root", change.installer, archives, environment, builder.pip)
+    roots = (transaction.files(NEW), scratch / "root")
+    return [package for root in roots for package in staging.adopt(root, layout, transaction)]
+
+
+def _origin(release: Release, file: Fetched | None) -> dict[str, object]:
+    """PEP 610's record of a requirement by URL."""
+    url, _, fragment = without_credentials(release.links[0].url).partition("#")
+    folder = re.search(r"subdirectory=([^&]+)", fragment)
+    origin: dict[str, object] = {"subdirectory": folder[1]} if folder else {}
+    if vcs := re.fullmatch(r"(\w+)\+(.+)@([^@/]+)", url):
+        return {**origin, "url": vcs[2], "vcs_info": {"vcs": vcs[1], "commit_id": vcs[3]}}
+    if file:
+        return {**origin, "url": url, "archive_info": {"hashes": {"sha256": file.sha256}}}
+    return {**origin, "url": url, "dir_info": {}}
+
+
+def _annotate(change: Change, arriving: Sequence[Package], transaction: Transaction) -> None:
+    infos = {package.name: transaction.info(NEW, package) for package in arriving}
+    if absent := [each.name for each in change.changes.additions if each.name not in infos]:
+        raise OperationFailed(
+            f"What was built or fetched for {listing(absent)} is not that package.",
+            "Nothing was changed. Check its metadata; an editable needs pip 21.3 and a build "
+            "backend with PEP 660.",
+        )
+    for release in change.changes.additions:
+        info, file = infos[release.name], change.files.get(release.links[0])
+        if file and release.name in PROJECTS:
+            wheel = change.plan.file._replace(sha256=file.sha256)
+            add_to_info(info, RECEIPT, receipt_for(change.plan.build, wheel))
+        elif release.direct and release.name not in change.editables:
+            add_to_info(info, "direct_url.json", json.dumps(_origin(release, file)))
+
+
+def _require_unchanged(layout: Layout, planned_against: Sequence[Distribution]) -> None:
+    if others := set(distributions_in(layout.sites)) ^ set(planned_against):
+        raise OperationFailed(
+            f"Another program changed {listing(sorted({each.release.name for each in others}))} "
+            "in the environment meanwhile.",
+            "Nothing was changed by paddle-fit, and the downloads are kept. Run it again.",
+        )
+
+
+def apply(change: Change, environment: Environment, builder: Builder) -> int:
+    """Returns how many libraries are linked."""
+    layout = Layout(environment)
+    transaction = Transaction(layout)
+    try:
+        arriving = _lay_out(change, environment, builder, transaction)
+        _annotate(change, arriving, transaction)
+        leaving = staging.leaving(layout, change.changes.removals, arriving)
+        _require_unchanged(layout, change.planned_against)
+        with signals_deferred():
+            _commit(transaction, Journal(OLD, leaving, arriving, change.link_arguments))
+            try:
+                return link(environment, change.link_arguments)
+            finally:
+                transaction.close()
+    finally:
+        if not transaction.is_pending:
+            transaction.close()
+
+
+def _commit(transaction: Transaction, journal: Journal) -> None:
+    try:
+        transaction.commit(journal)
+    except OSError as error:
+        state = (
+            "The next run completes the environment."
+            if transaction.is_pending
+            else "The environment is as it was."
+        )
+        raise OperationFailed(
+            f"Cannot replace {Path(error.filename or transaction.folder)}: {error.strerror}.",
+            f"{state} Close the programs that use it, check the permissions, and run again.",
+        ) from None

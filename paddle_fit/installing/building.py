@@ -1,0 +1,69 @@
+"""Having pip build what comes as source. It runs in the calling thread, so Ctrl-C stops it."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from paddle_fit.cache.folder import digest
+from paddle_fit.cache.ownership import DRAFT_PREFIX
+from paddle_fit.events import Reporter
+from paddle_fit.index.pip import run_pip
+from paddle_fit.installing.fetch import Fetched
+from paddle_fit.machine.interpreter import Environment
+from paddle_fit.model.inputs import canonical
+from paddle_fit.model.release import Release
+from paddle_fit.net.download import Downloaded, sha256_of
+from paddle_fit.net.http import Http
+from paddle_fit.net.ranges import LocalBlob
+from paddle_fit.wheel.unpacked import Draft, Unpacked, find_unpacked
+
+
+class Builder:
+    def __init__(self, pip: Sequence[str], http: Http, reporter: Reporter) -> None:
+        self.pip, self._http, self._reporter = pip, http, reporter
+
+    @contextmanager
+    def wheel(self, release: Release, sdist: Fetched | None) -> Iterator[Downloaded]:
+        self._reporter.notice(f"Building a wheel for {release.name} {release.version}")
+        source = release.links[0].url
+        if isinstance(sdist, Downloaded):
+            source = sdist.path.as_uri() + "".join(source.partition("#")[1:])
+        with tempfile.TemporaryDirectory(
+            prefix=DRAFT_PREFIX, dir=self._http.cache.folder("wheels")
+        ) as scratch:
+            arguments = ["wheel", "--no-deps", "--wheel-dir", scratch, "--", source]
+            run_pip(self.pip, arguments, self._http, f"build {release.name}")
+            path = next(Path(scratch).glob("*.whl"))
+            yield Downloaded(path, sha256_of(path))
+
+    def unpacked(
+        self, release: Release, sdist: Fetched | None, environment: Environment
+    ) -> Unpacked:
+        """An sdist is built once for each kind of interpreter; a folder or repository each time."""
+        kind = (environment.python, environment.platform, environment.glibc)
+        fragment = release.links[0].url.partition("#")[2]
+        key = digest(repr((sdist.sha256, fragment, kind))) if sdist else None
+        if built := find_unpacked(self._http.cache, key):
+            return built
+        with self.wheel(release, sdist) as file, Draft(self._http.cache, file.path.name) as draft:
+            draft.unpack(LocalBlob(file.path))
+            return draft.keep(file.sha256, key)
+
+    def editable(self, release: Release, environment: Environment, root: Path) -> None:
+        """pip has no command that only builds an editable, so it installs it below ``root``."""
+        self._reporter.notice(f"Building the editable {release.name} {release.version}")
+        source, checkouts = release.links[0].url, Path(environment.prefix, "src")
+        if not source.startswith("file:"):
+            address, _, fragment = source.partition("#")
+            folders = [part for part in fragment.split("&") if part.startswith("subdirectory=")]
+            source = f"{address}#{'&'.join([f'egg={release.name}', *folders])}"
+            present = [p for p in checkouts.glob("*") if canonical(p.name) == release.name]
+            if present:  # pip would reset it, and with that drop uncommitted work.
+                self._reporter.warn(f"The checkout in {present[0]} is used as it is, not updated.")
+                source = str(present[0].joinpath(*(part.partition("=")[2] for part in folders)))
+        arguments = ["install", "--no-deps", "--ignore-installed", "--use-pep517"]
+        arguments += ["--root", str(root), "--src", str(checkouts), "--editable", source]
+        run_pip(self.pip, arguments, self._http, f"build {release.name}")

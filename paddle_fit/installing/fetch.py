@@ -1,0 +1,166 @@
+"""Getting every wheel onto this machine, checked, before anything is changed."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Union
+
+from paddle_fit.errors import NetworkError, OperationFailed, Unreachable
+from paddle_fit.events import Advance, Reporter, no_progress
+from paddle_fit.model.link import Link
+from paddle_fit.model.urls import is_remote, local_path
+from paddle_fit.net.download import Download, Downloaded, download
+from paddle_fit.net.http import Http
+from paddle_fit.net.ranges import LocalBlob, identify
+from paddle_fit.text import byte_size
+from paddle_fit.threads import in_parallel
+from paddle_fit.wheel.unpacked import Draft, Unpacked, find_unpacked, is_unpacked
+
+_LARGE = 32_000_000
+PARALLEL_LARGE, PARALLEL_SMALL = 3, 6
+"""One thread unpacks a wheel, so the largest must not share the network with many others."""
+_UNPACKED_PER_BYTE = 2.6
+"""Paddle 2.6 unpacks to 4 times its size, NVIDIA's wheels to under 2."""
+_COPIED_PER_BYTE = 0.1
+"""What an environment does not share with the cache."""
+
+Fetched = Union[Downloaded, Unpacked]
+Fetcher = Callable[[Http, Link, Advance], Fetched]
+
+
+def is_file(link: Link) -> bool:
+    """Not a folder or a repository, which have no hash."""
+    return is_remote(link.url) or (link.url.startswith("file:") and local_path(link.url).is_file())
+
+
+def unpacked(http: Http, link: Link, advance: Advance = no_progress) -> Fetched:
+    """A wheel unpacked as it arrives, and kept in that form alone. An sdist as it is."""
+    if not link.filename.endswith(".whl"):
+        return download(http, link, advance)
+    place = Download(http, link)
+    with place.locked():
+        known = is_unpacked(http.cache, place.last_hash) or not is_remote(link.url)
+        if known and (wheel := find_unpacked(http.cache, place.present_hash())):
+            return wheel
+        with Draft(http.cache, link.filename) as draft:
+            file = place.fetch(advance, draft.unpack)
+            if not file.followed:
+                draft.unpack(LocalBlob(file.path))
+            wheel = draft.keep(file.sha256)
+        place.discard()
+        return wheel
+
+
+def in_any_form(http: Http, link: Link, advance: Advance = no_progress) -> Fetched:
+    """Unpacked if the cache has it so, else the file."""
+    if is_remote(link.url) and is_unpacked(http.cache, Download(http, link).last_hash):
+        return unpacked(http, link, advance)
+    return download(http, link, advance)
+
+
+def as_published(http: Http, link: Link, advance: Advance = no_progress) -> Fetched:
+    try:
+        return download(http, link, advance)
+    except Unreachable as error:
+        if is_unpacked(http.cache, Download(http, link).last_hash):
+            error.hint += " The cache has this wheel only unpacked, which serves only to install."
+        raise
+
+
+class Downloads:
+    """Some links, and how much of them is yet to be fetched in a given form."""
+
+    def __init__(self, http: Http, links: Sequence[Link], fetcher: Fetcher) -> None:
+        self._http, self._fetcher = http, fetcher
+        files = list(filter(is_file, links))
+        self._sizes = dict(zip(files, in_parallel(self._size, files)))
+
+    def _is_unpacked(self, link: Link) -> bool:
+        return is_unpacked(self._http.cache, Download(self._http, link).last_hash)
+
+    def _is_at_hand(self, link: Link) -> bool:
+        return Download(self._http, link).is_at_hand or (
+            self._fetcher is not as_published and self._is_unpacked(link)
+        )
+
+    def _size(self, link: Link) -> int:
+        """0 where neither the index nor the server says."""
+        if link.size or not is_remote(link.url):
+            return link.size or local_path(link.url).stat().st_size
+        with suppress(NetworkError):
+            if not self._is_at_hand(link):
+                return identify(self._http.with_impatience(), link.url).size
+        return 0
+
+    @property
+    def bytes_missing(self) -> int:
+        return sum(size for link, size in self._sizes.items() if not self._is_at_hand(link))
+
+    def require_space(self, destination: Path) -> None:
+        cache, total = self._http.cache.writable_root, sum(self._sizes.values())
+        place = next(p for p in (destination, *destination.absolute().parents) if p.exists())
+        one_disk = place.stat().st_dev == cache.stat().st_dev
+        for_cache, for_place = float(self.bytes_missing), total * _UNPACKED_PER_BYTE
+        if self._fetcher is unpacked:
+            packed = sum(size for link, size in self._sizes.items() if not self._is_unpacked(link))
+            for_cache += packed * _UNPACKED_PER_BYTE
+            for_place = total * _COPIED_PER_BYTE if one_disk else for_place
+        elif self._fetcher is as_published:
+            for_place = 0 if one_disk else total
+        demands = (
+            {place: for_cache + for_place} if one_disk else {cache: for_cache, place: for_place}
+        )
+        for folder, amount in demands.items():
+            if (free := shutil.disk_usage(folder).free) < amount:
+                raise OperationFailed(
+                    f"About {byte_size(int(amount))} are needed on the disk of {folder}, which has "
+                    f"{byte_size(free)} free.",
+                    "Free some space (`paddle-fit cache clear`), or set PADDLE_FIT_CACHE_DIR to "
+                    "another disk.",
+                )
+
+    def fetch(
+        self,
+        label: str,
+        reporter: Reporter,
+        on_arrival: Callable[[Link, Fetched], None] = lambda *_: None,
+    ) -> Mapping[Link, Fetched]:
+        """``on_arrival`` runs while the other files are still coming."""
+
+        def fetch_one(link: Link) -> Fetched:
+            on_arrival(link, file := self._fetcher(self._http, link, advance))
+            return file
+
+        largest_first = sorted(self._sizes, key=lambda link: -self._sizes[link])
+        count = sum(size >= _LARGE for size in self._sizes.values())
+        lanes = [(largest_first[:count], PARALLEL_LARGE), (largest_first[count:], PARALLEL_SMALL)]
+        missing = [size for link, size in self._sizes.items() if not self._is_at_hand(link)]
+        total = sum(missing) if all(missing) else None
+        with reporter.progress(label, total) if missing else nullcontext(no_progress) as advance:
+            large, small = in_parallel(lambda lane: in_parallel(fetch_one, *lane), lanes)
+        return dict(zip(largest_first, large + small))
+
+
+def put_in_folder(wheel: Fetched, folder: Path) -> Path:
+    """As a wheel file, which appears whole or not at all. An unpacked one is packed again."""
+    target = folder / (wheel.name if isinstance(wheel, Unpacked) else wheel.path.name)
+    scratch = folder / f".{target.name}.paddle-fit"
+    scratch.unlink(missing_ok=True)
+    if isinstance(wheel, Unpacked):
+        with zipfile.ZipFile(scratch, "w", strict_timestamps=False) as archive:
+            for member in wheel.members:
+                archive.write(wheel.path_of(member), member)
+    elif target.exists() and target.samefile(wheel.path):
+        return target
+    else:
+        try:
+            os.link(wheel.path, scratch)
+        except OSError:
+            shutil.copyfile(wheel.path, scratch)
+    os.replace(scratch, target)
+    return target

@@ -1,0 +1,1 @@
+"""Values that the layers hand each other. Nothing here reads, writes or starts anything."""

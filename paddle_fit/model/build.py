@@ -1,0 +1,143 @@
+"""A build is one release compiled one way; the matrix is all the builds that are known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from packaging.version import Version
+
+from paddle_fit.model.evidence import Coverage, SystemNeeds
+from paddle_fit.model.link import Link
+from paddle_fit.model.platform import Platform
+from paddle_fit.model.versions import Dotted, dotted
+
+GPU_PROJECT = "paddlepaddle-gpu"
+CPU_PROJECT = "paddlepaddle"
+PROJECTS = (GPU_PROJECT, CPU_PROJECT)
+PYPI_SOURCE = "pypi"
+PADDLE_SOURCE = "paddle"
+BuildKey = tuple[str, str, str, str, str, tuple[str, ...]]
+
+
+@cache
+def parse_version(text: str) -> Version:
+    return Version(text)
+
+
+@cache
+def release_of(version: str) -> Version:
+    """The version less its ``.postNNN`` and local part, which name a variant and not a release."""
+    public, _, suffix = parse_version(version).public.partition(".post")
+    _, dev, number = suffix.partition(".dev")
+    return parse_version(public + dev + number)
+
+
+def in_range(version: Version, entry: dict[str, Any]) -> bool:
+    """A data entry's ``from`` and ``below``. Pre-releases count as the release they precede."""
+    release = (*version.release, 0, 0)
+    return release >= dotted(entry.get("from", "0")) and (
+        "below" not in entry or release < dotted(entry["below"])
+    )
+
+
+class WheelFile(NamedTuple):
+    tag: str
+    """``cp312-cp312-manylinux1_x86_64``"""
+    url: str
+    sha256: str | None = None
+    size: int | None = None
+    yanked: bool = False
+    measured: bool = False
+
+    @property
+    def link(self) -> Link:
+        return Link(self.url, self.sha256, self.size, yanked=self.yanked)
+
+
+class Build(NamedTuple):
+    project: str
+    version: str
+    platform: Platform
+    source: str
+    """What ``--source`` selects it by."""
+    origin: str
+    """The folder that its files lie in, the same through every mirror."""
+    flavour: tuple[str, ...] = ()
+    cuda: Dotted | None = None
+    cudnn: Dotted | None = None
+    files: tuple[WheelFile, ...] = ()
+    fetched: bool = True
+    """False for a row that no index page or file has confirmed."""
+    coverage: Coverage = Coverage()
+    requires: tuple[str, ...] = ()
+    read: bool = False
+    """Whether ``requires`` is from its own metadata rather than from a neighbour's."""
+    needs: SystemNeeds | None = None
+    """None until it is measured."""
+    needs_avx: bool = True
+    parts: tuple[tuple[str, tuple[int, ...]], ...] = ()
+
+    @property
+    def key(self) -> BuildKey:
+        return self.source, self.project, self.origin, self.version, self.platform, self.flavour
+
+    @property
+    def release(self) -> Version:
+        return release_of(self.version)
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.project == GPU_PROJECT
+
+    @property
+    def variant(self) -> str:
+        kind = f"CUDA {self.cuda or 'unknown'}" if self.is_gpu else "CPU"
+        return ", ".join((kind, *self.flavour))
+
+    def __str__(self) -> str:
+        return f"Paddle {self.version} ({self.variant})"
+
+
+class Matrix:
+    """An immutable set of builds. ``id`` names the snapshot that it was read from or saved as."""
+
+    def __init__(self, builds: Iterable[Build] = (), id: str = "", created: str = "") -> None:
+        self._builds = {build.key: build for build in builds}
+        self.id = id
+        self.created = created
+
+    def __iter__(self) -> Iterator[Build]:
+        return iter(self._builds.values())
+
+    def __len__(self) -> int:
+        return len(self._builds)
+
+    def get(self, key: BuildKey) -> Build | None:
+        return self._builds.get(key)
+
+    def with_builds(self, builds: Iterable[Build]) -> Matrix:
+        """Add or replace builds. One with no files is removed."""
+        merged = {**self._builds, **{build.key: build for build in builds}}
+        return Matrix(build for build in merged.values() if build.files)
+
+
+class Difference(NamedTuple):
+    added: list[Build]
+    removed: list[Build]
+    changed: list[tuple[Build, list[str]]]
+    """The new build, and the names of its fields that differ."""
+
+
+def difference(old: Matrix, new: Matrix) -> Difference:
+    pairs = [(old.get(build.key), build) for build in new]
+    return Difference(
+        [build for before, build in pairs if before is None],
+        [build for build in old if new.get(build.key) is None],
+        [
+            (build, [name for name, a, b in zip(Build._fields, before, build) if a != b])
+            for before, build in pairs
+            if before is not None and before != build
+        ],
+    )

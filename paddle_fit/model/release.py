@@ -1,0 +1,62 @@
+"""One version of a package, and where versions come from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple, Protocol
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+
+from paddle_fit.model.link import Link
+
+
+@cache
+def allows_python(requires_python: str | None, python: str) -> bool:
+    try:
+        return not requires_python or SpecifierSet(requires_python).contains(
+            python, prereleases=True
+        )
+    except InvalidSpecifier:
+        return True  # As pip does.
+
+
+class Metadata(NamedTuple):
+    name: str
+    version: str
+    requires: tuple[str, ...] = ()
+    requires_python: str | None = None
+    extras: tuple[str, ...] = ()
+
+
+class Release(NamedTuple):
+    name: str
+    version: Version
+    links: tuple[Link, ...] = ()
+    """The file to install, then others that a newer system of the same kind may prefer."""
+    direct: bool = False
+    """Required by URL."""
+    installed: Metadata | None = None
+
+    @property
+    def is_wheel(self) -> bool:
+        return bool(self.links) and self.links[0].filename.endswith(".whl")
+
+    @property
+    def is_real(self) -> bool:
+        """False for a stand-in, made up where no index is asked."""
+        return bool(self.links or self.installed)
+
+
+class Catalog(Protocol):
+    is_slow: bool
+    """Whether its answers are worth fetching ahead."""
+
+    def releases(self, name: str, specifier: SpecifierSet) -> Sequence[Release]:
+        """The usable versions, best first. The caller applies the specifier."""
+
+    def direct(self, name: str, url: str) -> Release: ...
+
+    def metadata(self, release: Release, may_build: bool = True) -> Metadata | None:
+        """None if it would take a build that is not allowed."""

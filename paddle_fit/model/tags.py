@@ -1,0 +1,79 @@
+"""A target's wheel tags and environment markers, with nothing taken from this interpreter."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from paddle_fit.model.platform import Platform
+from paddle_fit.model.target import Python, Target
+from paddle_fit.model.versions import Dotted
+
+
+class Tags:
+    """Ranks wheel tags as pip does for that interpreter; lower is better."""
+
+    def __init__(self, python: Python, platform: Platform, glibc: Dotted | None) -> None:
+        from packaging import tags
+
+        self.key = f"{python.abi} {python.version.short} {platform} {glibc}"
+        version, cpython = python.version[:2], python.implementation == "cpython"
+        # Ranked apart from the platforms, which spares building their product.
+        interpreter = f"cp{version[0]}{version[1]}" if cpython else None
+        ordered = [
+            *(tags.cpython_tags(version, [python.abi], ["native"]) if cpython else ()),
+            *tags.compatible_tags(version, interpreter, ["native"]),
+        ]
+        self._pairs = {str(tag): rank for rank, tag in enumerate(ordered)}
+        self._platforms = {tag: rank for rank, tag in enumerate(platform.tags(glibc))}
+        self._ranks: dict[str, tuple[int, int] | None] = {}
+
+    def rank(self, tag: str) -> tuple[int, int] | None:
+        """``tag`` may be a compressed set, like ``py2.py3-none-any``. None if none suits."""
+        if tag not in self._ranks:
+            pythons, abis, platforms = (part.split(".") for part in tag.lower().split("-"))
+            self._ranks[tag] = min(
+                (
+                    (self._pairs[pair], self._platforms.get(platform, 0))
+                    for platform in platforms
+                    if platform == "any" or platform in self._platforms
+                    for python in pythons
+                    for abi in abis
+                    if (pair := f"{python}-{abi}-{'any' if platform == 'any' else 'native'}")
+                    in self._pairs
+                ),
+                default=None,
+            )
+        return self._ranks[tag]
+
+
+tags_for = cache(Tags)
+_ANY_GLIBC = Dotted("2.60")
+
+
+def tags_of(target: Target) -> Tags:
+    return tags_for(target.python, target.platform, target.system.glibc)
+
+
+def widest_tags(target: Target) -> Tags:
+    """Those of the same interpreter on the newest system of its kind."""
+    return tags_for(target.python, target.platform, _ANY_GLIBC)
+
+
+def markers(target: Target) -> dict[str, str]:
+    """PEP 508's environment."""
+    python, system = target.python, target.platform.markers
+    full_version = ".".join(map(str, (*python.version, 0)[:3]))
+    if python.version.major == 2 and not target.platform.is_windows:
+        system["sys_platform"] = "linux2"
+    return {
+        **system,
+        "platform_release": "0",
+        "platform_version": "0",
+        "python_version": str(python.version.short),
+        "python_full_version": full_version,
+        "implementation_name": python.implementation,
+        "implementation_version": full_version,
+        "platform_python_implementation": "CPython"
+        if python.implementation == "cpython"
+        else "PyPy",
+    }

@@ -1,0 +1,90 @@
+"""The machine that a build must run on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from paddle_fit.model.message import Words
+from paddle_fit.model.platform import Platform
+from paddle_fit.model.versions import Capability, Dotted
+from paddle_fit.text import listing
+
+
+class Gpu(NamedTuple):
+    name: str
+    capability: Capability
+
+    def __str__(self) -> str:
+        label = f"compute capability {self.capability}"
+        return f"{self.name} ({label})" if self.name else f"a GPU of {label}"
+
+
+class Driver(NamedTuple):
+    version: Dotted | None = None
+    cuda: Dotted | None = None
+    """The highest CUDA version that it supports, which nvidia-smi shows."""
+
+    def __str__(self) -> str:
+        if self.version:
+            return f"driver {self.version}"
+        return f"a CUDA {self.cuda} driver" if self.cuda else "an unknown driver"
+
+
+class Python(NamedTuple):
+    version: Dotted
+    abi: str
+    implementation: str = "cpython"
+
+    @classmethod
+    def usual(cls, version: Dotted, platform: Platform, free_threaded: bool = False) -> Python:
+        """The CPython of that version that distributions and python.org ship."""
+        flags = "t" if free_threaded else "m" if version[:2] < (3, 8) else ""
+        wide = "u" if version.major == 2 and not platform.is_windows else ""
+        return cls(version, f"cp{version[0]}{version[1]}{flags}{wide}")
+
+    def __str__(self) -> str:
+        kind = "Python" if self.implementation == "cpython" else self.implementation
+        return f"{kind} {self.version.short}{'t' if self.abi.endswith('t') else ''}"
+
+
+class Library(NamedTuple):
+    path: str
+    version: Dotted | None
+    loads: bool = True
+    """False if it is known not to: something that it needs in turn is missing."""
+
+
+class System(NamedTuple):
+    glibc: Dotted | None = None
+    glibcxx: Dotted | None = None
+    avx: bool = True
+    sonames: frozenset[str] = frozenset()
+    """Every shared library that the loader can find."""
+    cuda_libraries: Mapping[str, Library] = MappingProxyType({})
+    """What the loader picks for ``cudart``, ``cudnn`` and the rest."""
+    wsl: bool = False
+    container: bool = False
+    assumed: bool = False
+    """Taken from a typical distribution, not seen."""
+
+
+class Target(NamedTuple):
+    gpus: tuple[Gpu, ...]
+    driver: Driver
+    python: Python
+    platform: Platform
+    system: System
+    label: str = ""
+    """The profile that it came from."""
+    notes: tuple[Words, ...] = ()
+    """What was assumed, or could not be found out."""
+    gpu_problem: Words = ""
+    """Why no GPU was found."""
+
+    def __str__(self) -> str:
+        gpus = listing(dict.fromkeys(self.gpus)) or "no GPU"
+        glibc = f" with glibc {self.system.glibc}" if self.system.glibc else ""
+        text = f"{gpus}, {self.driver}, {self.python}, {self.platform}{glibc}"
+        return f"{self.label}: {text}" if self.label else text

@@ -1,0 +1,56 @@
+"""URLs and file names from outside, made safe to print and to store."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from paddle_fit.errors import BadInput
+
+_FILENAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,240}")
+
+
+def is_remote(location: str) -> bool:
+    return location[:8].lower().startswith(("http://", "https://"))
+
+
+def is_plain_filename(name: str) -> bool:
+    return _FILENAME.fullmatch(name) is not None
+
+
+def inert(url: str) -> str:
+    """Percent-encode whatever a shell, pip or Docker would read as syntax."""
+    return quote(url, safe="/:?=&%+@,[]~", errors="replace")
+
+
+def inert_with_fragment(url: str) -> str:
+    address, mark, fragment = url.partition("#")
+    return inert(address) + mark + inert(fragment)
+
+
+def filename_of(url: str) -> str:
+    name = url.partition("#")[0].partition("?")[0].rpartition("/")[2]
+    return unquote(name) if "%" in name else name
+
+
+def host_of(url: str) -> str:
+    try:
+        return urlsplit(url).netloc.rpartition("@")[2].lower()
+    except ValueError:
+        raise BadInput(f"{url} is not a valid URL.", "Check its host name.") from None
+
+
+def as_url(location: str) -> str:
+    """A URL for a location that may be a local path."""
+    if is_remote(location) or location.startswith("file:"):
+        return location
+    return Path(os.path.abspath(os.path.expanduser(location))).as_uri()
+
+
+def local_path(url: str) -> Path:
+    parts = urlsplit(url)
+    share = f"//{parts.netloc}" if parts.netloc not in ("", "localhost") else ""
+    path = share + unquote(parts.path)
+    return Path(path[1:] if re.match(r"/[A-Za-z]:", path) and os.name == "nt" else path)

@@ -1,0 +1,116 @@
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import paddle_fit
+from paddle_fit import facts
+from paddle_fit.diagnosing import scanner
+from tests.support.data import as_people_save_it, cases
+
+LOGS = cases("logs.toml", "log")
+TABLE = facts.load("logs.toml")
+
+
+def first_cause(log):
+    return next((finding["cause"] for finding in paddle_fit.diagnose(log)["findings"]), None)
+
+
+@pytest.mark.parametrize("case", LOGS, ids=lambda case: f"{case['cause']} {case['source'][-24:]}")
+def test_a_log_gets_its_cause_in_every_form(case):
+    text, expected = (
+        case["text"],
+        None if case["cause"] in ("healthy", "unrelated") else case["cause"],
+    )
+    forms = [
+        text,
+        " ".join(text.split("\n")),
+        "".join(
+            f"\x1b[36mocr-1  |\x1b[0m 2026-01-01T00:00:00Z {line}\r\n" for line in text.splitlines()
+        ),
+        text.encode("utf-16"),
+        text.encode("utf-16-le"),
+        text.encode("utf-16-be"),
+        text.encode("utf-32"),
+        text.encode("gbk"),
+    ]
+    assert [first_cause(form) for form in forms] == [expected] * len(forms)
+
+
+def test_the_fix_is_for_the_logs_machine(fit):
+    log = (
+        'File "C:\\Users\\用户\\Python311\\Lib\\site-packages\\paddle\\x.py"\n'
+        "| NVIDIA-SMI 576.02   Driver Version: 576.02   CUDA Version: 12.9 |\n"
+        "|   0  NVIDIA GeForce GTX 1080      WDDM  |   00000000:01:00.0  On |   N/A |\n"
+        "\x1b]0;title\x07CUDA error(209), no kernel image is available for execution on the "
+        "device \x9b2J\n"
+    )
+    for data in as_people_save_it(log.replace("\x9b", "")) + [log.encode()]:
+        Path("log").write_bytes(data)
+        result = fit("diagnose log")
+        assert (
+            result.status == 1
+            and "cu118/paddlepaddle-gpu/paddlepaddle_gpu-3.3.1-cp311-cp311-win_amd64.whl"
+            in result.out
+        )
+        assert (
+            "does not show the Paddle version." in result.out
+            and result.out.replace("\n", "").isprintable()
+        )
+
+
+CRASH = "非法指令 (核心已转储)"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        f"正在加载\n{CRASH}\n".encode() + "系统".encode("gbk"),
+        "正在加载\n".encode() + f"{CRASH}\n".encode("gbk"),
+        f"{CRASH}\n正在".encode()[:-1],
+        f"{CRASH}\n正在".encode("gbk")[:-1],
+        f"{CRASH}\n正在".encode("utf-16")[:-1],
+        b"\0" * 64 + CRASH.encode(),
+        b"\xff\x81\x00\n" + CRASH.encode(),
+        b"loading\n" * 1000 + CRASH.encode("gbk"),
+    ],
+    ids=["mixed", "mixed back", "cut", "cut GBK", "cut UTF-16", "rotated", "noise", "late GBK"],
+)
+def test_a_damaged_or_mixed_log_is_quoted_as_written(monkeypatch, log):
+    monkeypatch.setattr(scanner, "_CHUNK", 4096)
+    assert [finding["evidence"] for finding in paddle_fit.diagnose(log)["findings"]] == [CRASH]
+
+
+def test_a_match_across_chunks_and_after_many_lines_is_found(monkeypatch):
+    monkeypatch.setattr(scanner, "_CHUNK", 4096)
+    for padding in range(4050, 4100, 7):
+        assert (
+            first_cause("x " * (padding // 2) + "CUDA driver version is insufficient")
+            == "driver-too-old"
+        )
+    assert (
+        first_cause("".join(f"step {n} loss: 0.{n}\n" for n in range(3000)) + "Illegal instruction")
+        == "illegal-instruction"
+    )
+
+
+@pytest.mark.parametrize(
+    "entry", [*TABLE["clue"].values(), *TABLE["signature"]], ids=lambda entry: entry["anchors"][0]
+)
+def test_no_pattern_repeats_without_bound(entry):
+    operators = re.sub(r"\\.|\[(?:\\.|[^\]])+\]", "x", entry.get("pattern", ""))
+    assert not re.search(r"[*+]|,\}", operators)
+
+
+@given(
+    st.lists(
+        st.sampled_from([word for case in LOGS for word in re.split(r"(?<=[,\n])", case["text"])]),
+        max_size=12,
+    ),
+    st.binary(max_size=8),
+)
+def test_fuzzed_logs_give_known_causes(pieces, noise):
+    causes = {entry["cause"] for entry in TABLE["signature"]}
+    assert first_cause(noise.join(piece.encode() for piece in pieces)) in {None, *causes}

@@ -1,0 +1,143 @@
+"""Each wheel is kept once, and environments share what nobody edits."""
+
+import hashlib
+import json
+import os
+import random
+import subprocess
+import threading
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from paddle_fit.installing import fetch
+from paddle_fit.model.link import Link
+from paddle_fit.wheel import unpacked
+from tests.support.environments import tree, write_files
+from tests.support.wheels import wheel
+
+BIG = {"big/__init__.py": "VALUE = 1\n", "big/libbig.so": b"\x7f" * 5000}
+
+
+@pytest.fixture
+def twins(machine, monkeypatch):
+    """Installs ``big`` into one environment, and gives a function that does so into another."""
+    monkeypatch.setattr(unpacked, "SHARED_SIZE", 4000)
+    monkeypatch.setattr("paddle_fit.installing.placing._clone", lambda *_: False)
+    machine.site.publish(wheel("big", "1", files=BIG))
+    assert machine.run("install big").status == 0
+    machine.site.requests.clear()
+
+    def install_another(flags=""):
+        other = machine.another()
+        assert other.run(f"install big {flags}").status == 0
+        return other.packages
+
+    return install_another
+
+
+@pytest.mark.parametrize("flags", ["", "--offline", "--offline --installer pip"])
+def test_a_second_environment_downloads_nothing(machine, twins, flags):
+    assert (twins(flags) / "big/__init__.py").read_text() == "VALUE = 1\n"
+    assert all(
+        headers.get("Range") == "bytes=0-0" for headers in machine.site.asked("paddlepaddle_gpu-")
+    )
+    assert not machine.site.asked("/files/") and not list(Path("cache").rglob("*.whl"))
+
+
+def test_an_edit_reaches_neither_the_cache_nor_another_environment(machine, twins):
+    other = twins()
+    assert (other / "big/libbig.so").samefile(machine.packages / "big/libbig.so")
+    assert not (other / "big/libbig.so").stat().st_mode & 0o222
+    before = tree(Path("cache/wheels")), tree(other)
+    for path in filter(Path.is_file, machine.packages.rglob("*")):
+        if path.stat().st_mode & 0o200 and not path.is_symlink():
+            with path.open("ab") as stream:
+                stream.write(b"edited")
+    assert (tree(Path("cache/wheels")), tree(other)) == before
+
+
+def test_a_library_that_was_forced_open_and_patched_is_not_handed_on(machine, twins):
+    library = machine.packages / "big/libbig.so"
+    library.chmod(0o644)
+    library.write_bytes(b"\0" * 5000)
+    assert (twins() / "big/libbig.so").read_bytes() == BIG["big/libbig.so"]
+
+
+def test_copy_shares_nothing(twins):
+    assert (twins("--copy") / "big/libbig.so").stat().st_nlink == 1
+
+
+def test_a_copied_cache_still_serves(machine, twins):
+    for path in Path("cache").rglob("*"):
+        os.utime(path, (1, 1))
+    twins()
+    assert not machine.site.asked("/files/")
+
+
+def test_the_cache_keeps_to_its_limit_and_drops_the_oldest(fit, machine, monkeypatch):
+    for name in ("first", "second"):
+        machine.site.publish(wheel(name, "1", files={f"{name}.bin": bytes(2_000_000)}))
+    monkeypatch.setenv("PADDLE_FIT_CACHE_LIMIT", "3 MB")
+    assert machine.run("install first").status == machine.run("install second").status == 0
+    assert [path.name for path in Path("cache").rglob("*.bin")] == ["second.bin"]
+    assert fit("cache show --json").json["limit"] == 3_000_000
+    monkeypatch.setenv("PADDLE_FIT_CACHE_LIMIT", "lots")
+    assert "is not a size" in machine.run("install").err
+
+
+def test_a_download_of_release_0_1_is_used(http, site):
+    name, content = wheel("big", "1", files=BIG)
+    sha256 = hashlib.sha256(content).hexdigest()
+    journal = {"size": 0, "validators": {}, "done": {"0": len(content)}, "sha256": sha256}
+    write_files(Path("cache/wheels", sha256[:24]), {name: content, ".journal": json.dumps(journal)})
+    kept = fetch.unpacked(http, Link(f"{site.url}/{name}", sha256))
+    assert b"".join(kept.stream("big/libbig.so")) == BIG["big/libbig.so"] and not site.requests
+
+
+def test_a_wheel_is_unpacked_before_it_has_all_arrived(http, site):
+    files = {f"part{n}": random.Random(n).randbytes(400_000) for n in range(8)}
+    made, drafts = wheel("big", "1", files=files, compression=0), []
+
+    def hold_the_middle(_, headers):
+        start = int(headers["Range"][6:].partition("-")[0])
+        for _ in range(200) if 1_500_000 < start < 1_700_000 else ():
+            drafts.extend(Path("cache/wheels").glob(".paddle-fit-draft-*/files/part1"))
+            if drafts or threading.Event().wait(0.002):
+                break
+
+    site.fault = hold_the_middle
+    kept = fetch.unpacked(http, Link(site.publish(made)))
+    assert drafts and all(b"".join(kept.stream(name)) == files[name] for name in files)
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA])
+def test_a_wheel_is_laid_out_as_pip_does_it(machine, compression):
+    files = {
+        "tool/__init__.py": "def main(): print('ran')",
+        "tool/empty.txt": "",
+        "tool/数据, a.txt": "x",
+        "tool-1.data/scripts/plain": "#!python\nprint('plain')",
+        "tool-1.data/data/share/tool.txt": "shared",
+        "tool-1.data/headers/tool.h": "int x;",
+        "tool-1.data/purelib/tool_extra.py": "",
+        "tool-1.dist-info/entry_points.txt": "[console_scripts]\nTool = tool:main",
+    }
+    machine.site.publish(wheel("tool", "1", files=files, compression=compression))
+    other = machine.another()
+    assert machine.run("install tool").status == 0
+    other.pip("install", "tool", "setuptools")
+    ours, pips = (
+        {
+            n
+            for n in tree(each.folder)
+            if "tool" in n.lower() or "plain" in n
+            if not n.endswith((".pyc", "REQUESTED"))
+        }
+        for each in (machine, other)
+    )
+    assert ours == pips
+    assert subprocess.check_output([machine.folder / "bin/Tool"], text=True) == "ran\n"
+    machine.pip("uninstall", "-y", "tool")
+    assert all("setuptools" in name for name in ours & tree(machine.folder).keys())
