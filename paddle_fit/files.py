@@ -10,12 +10,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from paddle_fit.errors import BadInput, OperationFailed
-from paddle_fit.text import byte_size
+from paddle_fit.model.message import Message, Words
 
 MAX_TEXT_FILE = 16_000_000
 
 
-def decode(data: bytes, name: object = "The text") -> str:
+def decode(data: bytes, name: object = None) -> str:
     """A user's text: Unicode in any form, or a Chinese or Western Windows code page."""
     from charset_normalizer import from_bytes
 
@@ -33,53 +33,50 @@ def decode(data: bytes, name: object = "The text") -> str:
         preemptive_behaviour=False,
     ).best()
     if reading is None:
-        raise BadInput(
-            f"{name} is not in UTF-8, UTF-16, UTF-32, GBK or Windows-1252.",
-            "Check that it is the right file, and save it as UTF-8.",
-        )
+        raise BadInput(Message("files.unknown-encoding", name=name or Message("files.the-text")))
     return str(reading).replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def unreadable(what: str, path: object, error: OSError) -> BadInput:
-    return BadInput(f"Cannot read {what} {path}: {error.strerror or error}.", "Check the path.")
+def unreadable(what: Words, path: object, error: OSError) -> BadInput:
+    return BadInput(
+        Message("files.unreadable", what=what, path=path, fault=error.strerror or error)
+    )
 
 
-def read_bytes(path: Path, what: str, limit: int) -> bytes:
+def read_bytes(path: Path, what: Words, limit: int) -> bytes:
     try:
         with path.open("rb") as stream:
             data = stream.read(limit + 1)
     except OSError as error:
         raise unreadable(what, path, error) from None
     if len(data) > limit:
-        raise BadInput(
-            f"{path} is over {byte_size(limit)}, the limit for {what}.",
-            "Check that it is the right file.",
-        )
+        raise BadInput(Message("files.too-large", path=path, limit=limit, what=what))
     return data
 
 
-def read_text(path: Path, what: str, limit: int = MAX_TEXT_FILE) -> str:
+def read_text(path: Path, what: Words, limit: int = MAX_TEXT_FILE) -> str:
     return decode(read_bytes(path, what, limit), path)
 
 
-def require_known_format(found: int, newest: int, name: object, kind: str) -> None:
+def require_known_format(found: int, newest: int, name: object, kind: Words) -> None:
     if found > newest:
         raise BadInput(
-            f"{name} is a {kind} of format {found}; this paddle-fit reads up to format {newest}.",
-            "Upgrade paddle-fit.",
+            Message("files.newer-format", name=name, kind=kind, found=found, newest=newest)
         )
 
 
 @contextmanager
-def malformed_as(message: str, hint: str) -> Iterator[None]:
+def malformed_as(message: Words, hint: Words) -> Iterator[None]:
     """Turn whatever taking a stored document apart can raise into one clear error."""
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as fault:
-        cause = (
-            f"it has no {fault}" if isinstance(fault, KeyError) else str(fault).partition("\n")[0]
-        )
-        raise BadInput(f"{message}: {cause}.", hint) from None
+        cause: Words = str(fault).partition("\n")[0]
+        if isinstance(fault, KeyError):
+            cause = Message("files.no-key", key=cause)
+        elif fault.args and isinstance(fault.args[0], Message):
+            cause = fault.args[0]
+        raise BadInput(Message("files.malformed", verdict=message, cause=cause), hint) from None
 
 
 def write_atomically(path: Path, content: str, durable: bool = False) -> None:
@@ -103,8 +100,7 @@ def write_atomically(path: Path, content: str, durable: bool = False) -> None:
         scratch = None
     except OSError as error:
         raise OperationFailed(
-            f"Cannot write {path}: {error.strerror or error}.",
-            "Check the free space and the permissions there.",
+            Message("files.unwritable", path=path, fault=error.strerror or error)
         ) from None
     finally:
         if scratch:

@@ -15,6 +15,7 @@ from paddle_fit.cache.ownership import DRAFT_PREFIX, FINDERS
 from paddle_fit.errors import BadInput
 from paddle_fit.files import remove_tree
 from paddle_fit.locks import exclusive, is_held
+from paddle_fit.model.message import Message
 
 SECTIONS = tuple(FINDERS)
 DEFAULT_LIMIT = "20GB"
@@ -26,7 +27,7 @@ def size_limit() -> int:
     text = os.environ.get("PADDLE_FIT_CACHE_LIMIT") or DEFAULT_LIMIT
     size = re.fullmatch(r"(\d{1,15}(?:\.\d{1,9})?) ?([kmgt]?)b?", text.strip().lower())
     if not size:
-        raise BadInput(f"PADDLE_FIT_CACHE_LIMIT={text!r} is not a size.", "Write it as 20GB.")
+        raise BadInput(Message("files.bad-cache-limit", text=text))
     return int(float(size[1]) * _UNITS[size[2]])
 
 

@@ -10,6 +10,7 @@ from paddle_fit.diagnosing.scanner import Hit
 from paddle_fit.errors import BadInput
 from paddle_fit.machine.gpus import identified
 from paddle_fit.machine.smi import SeenGpu, parse_table
+from paddle_fit.model.message import Message
 from paddle_fit.model.platform import LINUX, LINUX_AARCH64, WINDOWS, Platform
 from paddle_fit.model.target import Driver, Gpu
 from paddle_fit.model.versions import Capability, Dotted, dotted, optional_dotted
@@ -28,13 +29,13 @@ class LogFacts(NamedTuple):
     archs: tuple[int, ...]
 
     @property
-    def missing(self) -> list[str]:
+    def missing(self) -> list[Message]:
         known = {
-            "the GPU": self.gpus,
-            "the driver": self.driver != Driver(),
-            "the Python version": self.python,
-            "the operating system": self.platform,
-            "the Paddle version": self.paddle,
+            Message("machine.the-gpu"): self.gpus,
+            Message("machine.the-driver"): self.driver != Driver(),
+            Message("machine.the-python"): self.python,
+            Message("machine.the-system"): self.platform,
+            Message("machine.the-paddle"): self.paddle,
         }
         return [name for name, value in known.items() if not value]
 

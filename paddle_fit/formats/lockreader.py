@@ -15,11 +15,12 @@ from paddle_fit.formats.lockfile import FORMAT, RECORD_PREFIX
 from paddle_fit.index.reader import Reader, parse_toml
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import Inputs, UserRequirement
+from paddle_fit.model.message import Message
 from paddle_fit.model.target import Target
 from paddle_fit.net.http import Http
 from paddle_fit.resolver.selection import pins_exactly
 
-_HINT = "Write it again with `paddle-fit lock --upgrade`."
+_HINT = Message("lockfile.write-again")
 
 
 class Locked(NamedTuple):
@@ -47,20 +48,21 @@ class Locked(NamedTuple):
         ]
         if loose or not self.paddle:
             raise BadInput(
-                f"{path} is not a lock: it does not pin {loose[0] if loose else 'Paddle'}.", _HINT
+                Message("lockfile.not-a-lock", path=path, name=loose[0] if loose else "Paddle"),
+                _HINT,
             )
 
 
 def read_lock(path: Path, http: Http, target: Target) -> Locked:
-    text = read_text(path, "the lock")
-    with malformed_as(f"{path} is a damaged lock", _HINT):
+    text = read_text(path, Message("lockfile.the-lock"))
+    with malformed_as(Message("lockfile.damaged", path=path), _HINT):
         if path.suffix.lower() == ".toml":
             document = parse_toml(text, str(path))
             record = document.get("tool", {}).get("paddle-fit", {})
         else:
             line = re.search(rf"^\s*{RECORD_PREFIX}(.*)", text, re.MULTILINE)
             document, record = None, json.loads(line[1]) if line else {}
-        require_known_format(record.get("format", FORMAT), FORMAT, path, "lock")
+        require_known_format(record.get("format", FORMAT), FORMAT, path, Message("lockfile.lock"))
         if document is not None:
             from paddle_fit.formats.pylock_reader import pylock_inputs
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from paddle_fit.console.wording import say
 from paddle_fit.files import malformed_as, require_known_format
+from paddle_fit.model.message import Message
 from paddle_fit.model.platform import Platform
 from paddle_fit.model.target import Driver, Gpu, Library, Python, System, Target
 from paddle_fit.model.versions import Capability, dotted, optional_dotted, optional_text
@@ -49,7 +50,7 @@ def _target_from_json(record: dict[str, Any], label: str) -> Target:
     if len(dotted(python["version"])) < 2 or not re.fullmatch(
         r"\w+", python["abi"] + python["implementation"]
     ):
-        raise ValueError("its Python is malformed")
+        raise ValueError(Message("machine.malformed-python"))
     return Target(
         tuple(
             Gpu(one_line(g["name"], 100), Capability.parse(g["capability"])) for g in record["gpus"]
@@ -83,8 +84,8 @@ def _target_from_json(record: dict[str, Any], label: str) -> Target:
 
 
 def parse_profile(text: str, label: str) -> Target:
-    hint = "Save one on that machine with `paddle-fit detect -o FILE`."
-    with malformed_as(f"{label} is not a valid machine profile", hint):
+    hint = Message("machine.save-a-profile")
+    with malformed_as(Message("machine.invalid-profile", label=label), hint):
         record = json.loads(text)
-        require_known_format(record["format"], FORMAT, label, "profile")
+        require_known_format(record["format"], FORMAT, label, Message("machine.profile"))
         return _target_from_json(record, label)

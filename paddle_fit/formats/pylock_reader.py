@@ -13,6 +13,7 @@ from paddle_fit.index.reader import sha256_hashes
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import Inputs, UserRequirement
 from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message
 from paddle_fit.model.tags import markers
 from paddle_fit.model.target import Target
 from paddle_fit.model.urls import as_url, inert
@@ -61,7 +62,7 @@ def pylock_inputs(document: dict[str, Any], path: Path, target: Target) -> Input
         lock = pylock.Pylock.from_dict(document)
     except pylock.PylockUnsupportedVersionError:
         raise BadInput(
-            f"{path} has lock-version {document['lock-version']}.", "Upgrade paddle-fit."
+            Message("lockfile.newer-pylock", path=path, version=document["lock-version"])
         ) from None
     except pylock.PylockValidationError as fault:
         raise ValueError(fault) from None

@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from paddle_fit.errors import BadInput
+from paddle_fit.model.message import Message
 from paddle_fit.model.platform import Platform
-from paddle_fit.text import listing
 
 SHELLS = ("posix", "cmd", "powershell")
 _PLAIN_ON_WINDOWS = r"[\w.\\/:-]+"
@@ -27,7 +27,7 @@ def shell_for(
             "pwsh": "powershell",
         }.get(chosen.lower(), chosen.lower())
         if name not in SHELLS:
-            raise BadInput(f"Unknown --shell {chosen!r}.", f"Use {listing(SHELLS, 'or')}.")
+            raise BadInput(Message("machine.unknown-shell", name=chosen, known=SHELLS))
         return name
     if platform.shell == "posix" or "MSYSTEM" in env:  # Git Bash sets MSYSTEM.
         return "posix"

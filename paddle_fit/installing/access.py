@@ -17,39 +17,29 @@ from paddle_fit.installing.linking import link
 from paddle_fit.installing.transaction import Transaction
 from paddle_fit.locks import exclusive
 from paddle_fit.machine.interpreter import Environment
+from paddle_fit.model.message import Message
 from paddle_fit.net.pipconfig import PipConfig
 from paddle_fit.processes import signals_deferred
-from paddle_fit.text import listing
-
-
-def _venv_hint(environment: Environment) -> str:
-    return (
-        f"Make a virtual environment (`{environment.executable} -m venv .venv`) and pass --python "
-        ".venv"
-    )
 
 
 def require_virtualenv(environment: Environment, config: PipConfig) -> None:
     if config.require_virtualenv and not environment.is_virtual:
         raise BadInput(
-            f"pip is set to require a virtual environment, and {environment.prefix} is none.",
-            f"{_venv_hint(environment)}, or set PIP_REQUIRE_VIRTUALENV=0.",
+            Message(
+                "change.venv-required", prefix=environment.prefix, python=environment.executable
+            )
         )
 
 
 def require_changeable(environment: Environment, break_system_packages: bool) -> None:
     if environment.externally_managed and not break_system_packages:
-        raise BadInput(
-            f"{environment.executable} is externally managed: its packages are the system's (PEP "
-            "668).",
-            f"{_venv_hint(environment)}, or --break-system-packages.",
-        )
+        raise BadInput(Message("change.externally-managed", python=environment.executable))
     try:
         environment.site.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=environment.site).close()
     except OSError:
         raise BadInput(
-            f"{environment.site} is not writable.", f"{_venv_hint(environment)}."
+            Message("change.not-writable", site=environment.site, python=environment.executable)
         ) from None
 
 
@@ -61,10 +51,7 @@ def was_cut_off(environment: Environment) -> bool:
 def _set_aside(folder: Path, reporter: Reporter) -> None:
     place = folder.with_name(f".paddle-fit-set-aside-{os.urandom(4).hex()}")
     folder.rename(place)
-    reporter.warn(
-        f"An earlier install was cut off, and not all that it had moved could be put back. Those "
-        f"files and its journal are kept in {place}; remove that folder when you miss nothing."
-    )
+    reporter.warn(Message("change.set-aside", place=place))
 
 
 def _recover_from_release_0_1(layout: Layout, folder: Path, reporter: Reporter) -> None:
@@ -72,7 +59,7 @@ def _recover_from_release_0_1(layout: Layout, folder: Path, reporter: Reporter) 
         if undo_journal.recover(layout, folder):
             (folder / "journal").unlink(missing_ok=True)
             remove_tree(folder)
-            reporter.notice("An earlier install was cut off; the environment was put back first.")
+            reporter.notice(Message("change.put-back"))
             return
     _set_aside(folder, reporter)
 
@@ -87,15 +74,10 @@ def _recover(environment: Environment, transaction: Transaction, reporter: Repor
         with suppress(OperationFailed):  # Later work may have removed what was to be linked.
             link(environment, recovery.link_arguments)
     reporter.notice(
-        "An earlier install was cut off; it was finished first."
-        if recovery.finished
-        else "An earlier install was cut off; the environment was put back first."
+        Message("change.finished-first") if recovery.finished else Message("change.put-back")
     )
     if recovery.lost:
-        reporter.warn(
-            f"Files of {listing(recovery.lost)} have been removed since, so that is no longer "
-            "installed."
-        )
+        reporter.warn(Message("change.lost", names=recovery.lost))
 
 
 @contextmanager
@@ -103,7 +85,7 @@ def holding(environment: Environment, reporter: Reporter) -> Iterator[None]:
     """The lock lies in the environment, so it holds whichever cache or user the others have."""
 
     def waiting() -> None:
-        reporter.notice(f"Waiting for another paddle-fit that is changing {environment.prefix}.")
+        reporter.notice(Message("change.waiting", prefix=environment.prefix))
 
     with exclusive(environment.site / ".paddle-fit-lock", waiting):
         layout = Layout(environment)

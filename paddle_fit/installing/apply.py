@@ -28,10 +28,11 @@ from paddle_fit.installing.transaction import NEW, OLD, Journal, Package, Transa
 from paddle_fit.machine.interpreter import Environment
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message
 from paddle_fit.model.release import Release
 from paddle_fit.processes import signals_deferred
 from paddle_fit.resolver.plan import Plan
-from paddle_fit.text import listing, without_credentials
+from paddle_fit.text import without_credentials
 from paddle_fit.wheel.unpacked import Unpacked
 
 
@@ -87,11 +88,7 @@ def _origin(release: Release, file: Fetched | None) -> dict[str, object]:
 def _annotate(change: Change, arriving: Sequence[Package], transaction: Transaction) -> None:
     infos = {package.name: transaction.info(NEW, package) for package in arriving}
     if absent := [each.name for each in change.changes.additions if each.name not in infos]:
-        raise OperationFailed(
-            f"What was built or fetched for {listing(absent)} is not that package.",
-            "Nothing was changed. Check its metadata; an editable needs pip 21.3 and a build "
-            "backend with PEP 660.",
-        )
+        raise OperationFailed(Message("change.wrong-package", names=absent))
     for release in change.changes.additions:
         info, file = infos[release.name], change.files.get(release.links[0])
         if file and release.name in PROJECTS:
@@ -104,9 +101,9 @@ def _annotate(change: Change, arriving: Sequence[Package], transaction: Transact
 def _require_unchanged(layout: Layout, planned_against: Sequence[Distribution]) -> None:
     if others := set(distributions_in(layout.sites)) ^ set(planned_against):
         raise OperationFailed(
-            f"Another program changed {listing(sorted({each.release.name for each in others}))} "
-            "in the environment meanwhile.",
-            "Nothing was changed by paddle-fit, and the downloads are kept. Run it again.",
+            Message(
+                "change.changed-meanwhile", names=sorted({each.release.name for each in others})
+            )
         )
 
 
@@ -135,11 +132,11 @@ def _commit(transaction: Transaction, journal: Journal) -> None:
         transaction.commit(journal)
     except OSError as error:
         state = (
-            "The next run completes the environment."
+            Message("change.completed-next-time")
             if transaction.is_pending
-            else "The environment is as it was."
+            else Message("change.as-it-was")
         )
+        path = Path(error.filename or transaction.folder)
         raise OperationFailed(
-            f"Cannot replace {Path(error.filename or transaction.folder)}: {error.strerror}.",
-            f"{state} Close the programs that use it, check the permissions, and run again.",
+            Message("change.cannot-replace", path=path, fault=error.strerror, state=state)
         ) from None

@@ -14,6 +14,7 @@ from paddle_fit.index.pip import run_pip
 from paddle_fit.installing.fetch import Fetched
 from paddle_fit.machine.interpreter import Environment
 from paddle_fit.model.inputs import canonical
+from paddle_fit.model.message import Message
 from paddle_fit.model.release import Release
 from paddle_fit.net.download import Downloaded, sha256_of
 from paddle_fit.net.http import Http
@@ -27,7 +28,9 @@ class Builder:
 
     @contextmanager
     def wheel(self, release: Release, sdist: Fetched | None) -> Iterator[Downloaded]:
-        self._reporter.notice(f"Building a wheel for {release.name} {release.version}")
+        self._reporter.notice(
+            Message("change.building-wheel", name=release.name, version=release.version)
+        )
         source = release.links[0].url
         if isinstance(sdist, Downloaded):
             source = sdist.path.as_uri() + "".join(source.partition("#")[1:])
@@ -35,7 +38,9 @@ class Builder:
             prefix=DRAFT_PREFIX, dir=self._http.cache.folder("wheels")
         ) as scratch:
             arguments = ["wheel", "--no-deps", "--wheel-dir", scratch, "--", source]
-            run_pip(self.pip, arguments, self._http, f"build {release.name}")
+            run_pip(
+                self.pip, arguments, self._http, Message("change.build-task", name=release.name)
+            )
             path = next(Path(scratch).glob("*.whl"))
             yield Downloaded(path, sha256_of(path))
 
@@ -54,7 +59,9 @@ class Builder:
 
     def editable(self, release: Release, environment: Environment, root: Path) -> None:
         """pip has no command that only builds an editable, so it installs it below ``root``."""
-        self._reporter.notice(f"Building the editable {release.name} {release.version}")
+        self._reporter.notice(
+            Message("change.building-editable", name=release.name, version=release.version)
+        )
         source, checkouts = release.links[0].url, Path(environment.prefix, "src")
         if not source.startswith("file:"):
             address, _, fragment = source.partition("#")
@@ -62,8 +69,8 @@ class Builder:
             source = f"{address}#{'&'.join([f'egg={release.name}', *folders])}"
             present = [p for p in checkouts.glob("*") if canonical(p.name) == release.name]
             if present:  # pip would reset it, and with that drop uncommitted work.
-                self._reporter.warn(f"The checkout in {present[0]} is used as it is, not updated.")
+                self._reporter.warn(Message("change.checkout-kept", path=present[0]))
                 source = str(present[0].joinpath(*(part.partition("=")[2] for part in folders)))
         arguments = ["install", "--no-deps", "--ignore-installed", "--use-pep517"]
         arguments += ["--root", str(root), "--src", str(checkouts), "--editable", source]
-        run_pip(self.pip, arguments, self._http, f"build {release.name}")
+        run_pip(self.pip, arguments, self._http, Message("change.build-task", name=release.name))

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from paddle_fit.model.message import Words
+from paddle_fit.model.message import Message, Words
 from paddle_fit.model.versions import Dotted, dotted
 from paddle_fit.processes import Outcome, run, script
 from paddle_fit.text import last_lines
@@ -19,11 +19,11 @@ CHECK_SECONDS = 180
 DRIVER_LIBRARY = "libcuda.so.1"
 _ABSENCE = r"cannot open shared object|version `[\w.]+' not found|No module named"
 _DESCRIPTIONS = {
-    "import": "import paddle",
-    "cpu": "Computing on the CPU",
-    "gpu": "Computing on the GPU",
-    "cudnn": "Loading cuDNN",
-    "zlib": "Using zlib after Paddle",
+    "import": Message("check.import-stage"),
+    "cpu": Message("check.cpu-stage"),
+    "gpu": Message("check.gpu-stage"),
+    "cudnn": Message("check.cudnn-stage"),
+    "zlib": Message("check.zlib-stage"),
 }
 
 
@@ -51,7 +51,7 @@ class Check:
         return not self.failures and not self.needs_driver
 
 
-def _describe(stage: str) -> str:
+def _describe(stage: str) -> Words:
     return _DESCRIPTIONS.get(stage) or stage.replace("module:", "import ")
 
 
@@ -68,7 +68,11 @@ def _absorb(check: Check, outcome: Outcome, first_stage: str) -> str | None:
         if "start" in event or "end" in event:
             stage = event.get("start")
         elif "failed" in event:
-            message = f"{_describe(event['failed'])} failed: {_error_line(event['detail'])}"
+            message = Message(
+                "check.stage-failed",
+                stage=_describe(event["failed"]),
+                error=_error_line(event["detail"]),
+            )
             check.failures.append(
                 Failure(event["failed"], message, f"{outcome.stderr}\n{event['detail']}")
             )
@@ -77,7 +81,12 @@ def _absorb(check: Check, outcome: Outcome, first_stage: str) -> str | None:
             if event["device"] not in check.devices:
                 check.devices.append(event["device"])
             if not event["ok"]:
-                message = f"On {event['device']}, the {event['test']} is wrong: {event['detail']}."
+                message = Message(
+                    "check.wrong-values",
+                    device=event["device"],
+                    test=event["test"],
+                    detail=event["detail"],
+                )
                 check.failures.append(
                     Failure(stage or "", message, outcome.stderr, wrong_values=True)
                 )
@@ -87,13 +96,11 @@ def _absorb(check: Check, outcome: Outcome, first_stage: str) -> str | None:
             if event["cudnn"] and event["cudnn"] > 0:
                 check.cudnn = _cudnn_version(event["cudnn"])
             else:
-                check.failures.append(Failure("cudnn", "Paddle cannot load cuDNN.", outcome.stderr))
+                check.failures.append(Failure("cudnn", Message("check.no-cudnn"), outcome.stderr))
     if stage:
         check.failures.append(
             Failure(
-                stage,
-                f"{_describe(stage)} {_death(outcome)}.",
-                outcome.stderr + _signal_name(outcome),
+                stage, _death(_describe(stage), outcome), outcome.stderr + _signal_name(outcome)
             )
         )
     return stage
@@ -109,11 +116,12 @@ def _signal_name(outcome: Outcome) -> str:
     return "\nIllegal instruction" if outcome.status in illegal_instruction else ""
 
 
-def _death(outcome: Outcome) -> str:
+def _death(stage: Words, outcome: Outcome) -> Message:
     if outcome.status is None:
-        return f"did not finish in {CHECK_SECONDS} seconds"
-    how = f"signal {-outcome.status}" if outcome.status < 0 else f"status {outcome.status}"
-    return f"crashed the process ({how})"
+        return Message("check.timed-out", stage=stage, seconds=CHECK_SECONDS)
+    if outcome.status < 0:
+        return Message("check.killed", stage=stage, signal=-outcome.status)
+    return Message("check.crashed", stage=stage, status=outcome.status)
 
 
 def _run_stages(

@@ -13,11 +13,11 @@ from typing import Union
 from paddle_fit.errors import NetworkError, OperationFailed, Unreachable
 from paddle_fit.events import Advance, Reporter, no_progress
 from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message, Words
 from paddle_fit.model.urls import is_remote, local_path
 from paddle_fit.net.download import Download, Downloaded, download
 from paddle_fit.net.http import Http
 from paddle_fit.net.ranges import LocalBlob, identify
-from paddle_fit.text import byte_size
 from paddle_fit.threads import in_parallel
 from paddle_fit.wheel.unpacked import Draft, Unpacked, find_unpacked, is_unpacked
 
@@ -68,7 +68,7 @@ def as_published(http: Http, link: Link, advance: Advance = no_progress) -> Fetc
         return download(http, link, advance)
     except Unreachable as error:
         if is_unpacked(http.cache, Download(http, link).last_hash):
-            error.hint += " The cache has this wheel only unpacked, which serves only to install."
+            error.add_hint(Message("change.only-unpacked"))
         raise
 
 
@@ -118,15 +118,12 @@ class Downloads:
         for folder, amount in demands.items():
             if (free := shutil.disk_usage(folder).free) < amount:
                 raise OperationFailed(
-                    f"About {byte_size(int(amount))} are needed on the disk of {folder}, which has "
-                    f"{byte_size(free)} free.",
-                    "Free some space (`paddle-fit cache clear`), or set PADDLE_FIT_CACHE_DIR to "
-                    "another disk.",
+                    Message("change.no-space", needed=int(amount), folder=folder, free=free)
                 )
 
     def fetch(
         self,
-        label: str,
+        label: Words,
         reporter: Reporter,
         on_arrival: Callable[[Link, Fetched], None] = lambda *_: None,
     ) -> Mapping[Link, Fetched]:

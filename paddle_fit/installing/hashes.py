@@ -8,9 +8,9 @@ from paddle_fit.errors import BadInput, OperationFailed
 from paddle_fit.installing.fetch import Fetched, is_file
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message
 from paddle_fit.model.release import Release
 from paddle_fit.resolver.selection import pins_exactly
-from paddle_fit.text import listing
 
 
 def require_pinned_and_hashed(releases: Iterable[Release], inputs: Inputs) -> None:
@@ -20,12 +20,7 @@ def require_pinned_and_hashed(releases: Iterable[Release], inputs: Inputs) -> No
     hashed = {e.name for e in entries if e.hashes or "sha256=" in (e.requirement.url or "")}
     lacking = [r.name for r in releases if r.name not in pinned & hashed or not is_file(r.links[0])]
     if lacking:
-        raise BadInput(
-            f"Hashes are required (--require-hashes), but the inputs do not pin and hash "
-            f"{listing(lacking)}.",
-            "`paddle-fit lock` writes a complete, hashed file. Folders and repositories have no "
-            "hash.",
-        )
+        raise BadInput(Message("change.hashes-required", names=lacking))
 
 
 def require_matching(
@@ -38,6 +33,7 @@ def require_matching(
         found = files[link].sha256 if link in files else link.sha256
         if found not in entry.hashes:
             raise OperationFailed(
-                f"{link.filename} has SHA-256 {found}, which {entry.origin} does not list.",
-                "The file has changed since it was locked. Find out why, then lock again.",
+                Message(
+                    "change.hash-not-listed", file=link.filename, found=found, origin=entry.origin
+                )
             )

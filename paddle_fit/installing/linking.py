@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from paddle_fit.errors import OperationFailed
 from paddle_fit.machine.interpreter import Environment
+from paddle_fit.model.message import Message
 from paddle_fit.processes import run, script
 from paddle_fit.text import last_lines
 
@@ -18,8 +19,5 @@ def link(environment: Environment, arguments: Sequence[str]) -> int:
     command = script(environment.executable, "link_libraries.py", *sites, *arguments)
     outcome = run(command, 600, tethered=True)
     if outcome.status != 0:
-        raise OperationFailed(
-            f"Linking failed: {last_lines(outcome.stderr, 1)}",
-            "Mend that, then run `paddle-fit link`.",
-        )
+        raise OperationFailed(Message("change.linking-failed", said=last_lines(outcome.stderr, 1)))
     return int(outcome.stdout.split()[-1])

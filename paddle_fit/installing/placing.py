@@ -22,6 +22,7 @@ from installer.utils import Scheme, construct_record_file
 from paddle_fit.errors import BadWheel
 from paddle_fit.installing.layout import Layout
 from paddle_fit.machine.interpreter import Environment
+from paddle_fit.model.message import Message
 from paddle_fit.wheel.unpacked import Unpacked, is_shared
 
 _FICLONE = 0x40049409
@@ -62,7 +63,7 @@ class _Source(WheelSource):
         tops = sorted({name.partition("/")[0] for name in wheel.members})
         infos = [top for top in tops if top.endswith(".dist-info")]
         if len(infos) != 1:
-            raise BadWheel(wheel.name, f"it has {len(infos)} .dist-info folders")
+            raise BadWheel(wheel.name, Message("change.dist-info-count", count=len(infos)))
         self._info = infos[0]
         # Older wheels spell the name differently in the two folders.
         self._data = next((top for top in tops if top.endswith(".data")), "<none>.data")
@@ -84,7 +85,7 @@ class _Source(WheelSource):
 
     def read_dist_info(self, filename: str) -> str:
         if filename not in self.dist_info_filenames:
-            raise BadWheel(self._wheel.name, f"it has no .dist-info/{filename}")
+            raise BadWheel(self._wheel.name, Message("change.dist-info-lacks", name=filename))
         return Path(self._wheel.path_of(f"{self._info}/{filename}")).read_text("utf-8", "replace")
 
     def get_contents(self) -> Iterator[WheelContentElement]:
@@ -114,7 +115,7 @@ class _Destination(SchemeDictionaryDestination):
         folder = self.scheme_dict[scheme]
         target = os.path.normpath(os.path.join(folder, path))
         if not target.startswith(os.path.join(folder, "")):
-            raise ValueError(f"{path} would be written outside the environment")
+            raise ValueError(Message("change.outside-environment", path=path))
         with suppress(FileNotFoundError):
             os.unlink(target)  # As with pip, the later of two packages with one file wins.
         if not isinstance(stream, _SharedLibrary):
@@ -160,5 +161,7 @@ def place(wheel: Unpacked, environment: Environment, root: Path, may_link: bool)
         ValueError,
         AssertionError,
     ) as fault:
-        cause = str(fault.args[-1]).rstrip(".") if fault.args else "an entry point is malformed"
-        raise BadWheel(wheel.name, cause) from None
+        cause = fault.args[-1] if fault.args else Message("change.bad-entry-point")
+        raise BadWheel(
+            wheel.name, cause if isinstance(cause, Message) else str(cause).rstrip(".")
+        ) from None

@@ -10,6 +10,7 @@ from paddle_fit.errors import OperationFailed
 from paddle_fit.installing.installed import Distribution, distributions_in, files_of
 from paddle_fit.installing.layout import Layout
 from paddle_fit.installing.transaction import NEW, Package, Transaction, move, with_bytecode
+from paddle_fit.model.message import Message
 
 
 def _sites_below(root: Path) -> Iterator[Path]:
@@ -46,10 +47,7 @@ def adopt(root: Path, layout: Layout, transaction: Transaction) -> list[Package]
 def require_file_lists(removals: Sequence[Distribution]) -> None:
     for each in removals:
         if files_of(each.info) is None:
-            raise OperationFailed(
-                f"{each} has no list of its files, so it cannot be replaced safely.",
-                "Remove it with the tool that installed it, or use a virtual environment.",
-            )
+            raise OperationFailed(Message("change.no-file-list", package=each))
 
 
 def _present(layout: Layout, names: Collection[str]) -> list[str]:
@@ -88,8 +86,7 @@ def leaving(
     for name in written:
         if link := layout.link_out(name, removed):
             raise OperationFailed(
-                f"{link} is a link to {os.path.realpath(link)}, and installing would write there.",
-                "Nothing was changed. Remove the link, or put a real folder in its place.",
+                Message("change.link-in-the-way", link=link, target=os.path.realpath(link))
             )
     # A .dist-info that is in the way, and was not taken for a package, has lost its metadata.
     infos = {each.info for each in arriving} - {each.info for each in packages}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from paddle_fit.errors import BadInput, OperationFailed
 from paddle_fit.machine.interpreter import Environment
+from paddle_fit.model.message import Message
 from paddle_fit.processes import run
 from paddle_fit.text import last_lines
 
@@ -26,16 +27,14 @@ def pip_for(environment: Environment, installed: Collection[str]) -> list[str]:
 def _uv() -> str:
     uv = shutil.which("uv") or shutil.which("uv", path=os.path.dirname(sys.executable))
     if not uv:
-        raise BadInput(
-            "--installer uv: there is no uv on PATH.", "Install uv, or leave the flag out."
-        )
+        raise BadInput(Message("change.no-uv"))
     return uv
 
 
 def installer_named(text: str | None) -> str:
     name = (text or AUTO).strip().lower()
     if name not in INSTALLERS:
-        raise BadInput(f"Unknown --installer {name!r}.", "Use auto, pip or uv.")
+        raise BadInput(Message("change.unknown-installer", name=name, known=INSTALLERS))
     if name == UV:
         _uv()
     return name
@@ -60,7 +59,5 @@ def install_below(
     outcome = run([*command, *pins], None, env, tethered=True)
     if outcome.status:
         raise OperationFailed(
-            f"The installer failed:\n{last_lines(outcome.stderr or outcome.stdout)}",
-            "The environment is as it was, and the downloads are kept. Mend the cause and run "
-            "again.",
+            Message("change.installer-failed", said=last_lines(outcome.stderr or outcome.stdout))
         )

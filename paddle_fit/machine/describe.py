@@ -17,11 +17,12 @@ from paddle_fit.machine.drivers import parse_driver
 from paddle_fit.machine.gpu_names import parse_gpu
 from paddle_fit.machine.interpreter import Environment, find_interpreter, probe_environment
 from paddle_fit.machine.system import detect_system
+from paddle_fit.model.message import Message
 from paddle_fit.model.options import Options
 from paddle_fit.model.platform import LINUX, PLATFORMS, WINDOWS, Platform
 from paddle_fit.model.target import Driver, Python, Target
 from paddle_fit.model.versions import Dotted, dotted, dotted_flag
-from paddle_fit.text import listing, one_line
+from paddle_fit.text import one_line
 
 MAX_TARGET_FILE = 2_000_000
 
@@ -29,7 +30,7 @@ MAX_TARGET_FILE = 2_000_000
 def platform_of(options: Options, default: Platform) -> Platform:
     platform = Platform((options.platform or default).strip().lower())
     if options.platform and platform not in PLATFORMS:
-        raise BadInput(f"Unknown --platform {platform!r}.", f"Use {listing(PLATFORMS, 'or')}.")
+        raise BadInput(Message("machine.unknown-platform", platform=platform, known=PLATFORMS))
     return platform
 
 
@@ -38,7 +39,7 @@ def _glibc(options: Options) -> Dotted | None:
         return None
     glibc = dotted_flag(options.glibc, "--glibc", "2.31")
     if len(glibc) < 2 or glibc.major != 2 or glibc[1] > 99:
-        raise BadInput(f"There is no glibc {glibc}.", "`ldd --version` prints it, as in 2.31.")
+        raise BadInput(Message("machine.no-such-glibc", glibc=glibc))
     return glibc.short
 
 
@@ -47,9 +48,7 @@ def python_named(text: str, platform: Platform) -> Python:
         r"(?:python|py|cp)?(2\.?7|3\.?\d{1,2})(\.\d{1,3})?(t?)", text.strip().lower()
     )
     if not found:
-        raise BadInput(
-            f"--python-version {text[:40]!r} is not a Python version.", "Write it as 3.12."
-        )
+        raise BadInput(Message("machine.not-a-python-version", text=text[:40]))
     version = dotted(f"{found[1][0]}.{found[1][1:].lstrip('.')}{found[2] or ''}")
     return Python.usual(version, platform, free_threaded=bool(found[3]))
 
@@ -59,18 +58,21 @@ def _assumed(
 ) -> Target:
     platform = platform_of(options, platform)
     system = assumed_system(platform, _glibc(options))
-    kind = "64-bit Windows" if platform.is_windows else f"a distribution with glibc {system.glibc}"
-    avx = "" if platform.is_arm else " AVX and"
-    note = f"Assumed: {kind},{avx} no CUDA libraries."
+    if platform.is_windows:
+        note = Message("machine.assumed-windows")
+    elif platform.is_arm:
+        note = Message("machine.assumed-arm", glibc=system.glibc)
+    else:
+        note = Message("machine.assumed-linux", glibc=system.glibc)
     if options.python_version:
         python = python_named(options.python_version, platform)
     elif options.python or not options.platform:
         python = Python.usual(environment().python.version.short, platform)
-        note += f" {python} is taken from this machine; --python-version sets another."
+        note = Message("machine.python-from-here", assumed=note, python=python)
     else:
         python = python_named(facts.load("distributions.json")["default_python"], platform)
-        note += f" {python} is a guess; --python-version sets another."
-    problem = "The flags describe another machine, so this one's GPUs are not used."
+        note = Message("machine.python-guessed", assumed=note, python=python)
+    problem = Message("machine.another-machine")
     return Target((), Driver(), python, platform, system, notes=(note,), gpu_problem=problem)
 
 
@@ -106,7 +108,9 @@ def _reading(label: str) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
-        raise BadInput(f"{label}: {error.message}", error.hint) from None
+        raise BadInput(
+            Message("machine.in-file", label=label, cause=error.cause), error.hint
+        ) from None
 
 
 def _from_smi(
@@ -119,16 +123,15 @@ def _from_smi(
     with _reading(label):
         reports = parse_output(text)
     if not any(report.gpus or (options.gpu and report.driver != Driver()) for report in reports):
-        raise BadInput(
-            f"{label} is neither a machine profile nor nvidia-smi output that lists a GPU.",
-            SAVE_AGAIN,
-        )
+        raise BadInput(Message("machine.not-a-target-file", label=label), SAVE_AGAIN)
     targets = []
     for report in merge_alike(reports):
         own_label = f"{label} ({report.host})" if report.host else label
         with _reading(own_label):
             if not report.gpus and not options.gpu:
-                raise BadInput(f"The output shows {report.driver} but no GPU.", SAVE_AGAIN)
+                raise BadInput(
+                    Message("machine.driver-without-gpu", driver=report.driver), SAVE_AGAIN
+                )
             gpus = () if options.gpu else tuple(map(identified, report.gpus))
         target = _assumed(options, environment, WINDOWS if report.windows else LINUX)
         targets.append(
@@ -147,7 +150,7 @@ def _from_smi(
 def _saved(name: str, options: Options, environment: Callable[[], Environment]) -> list[Target]:
     from paddle_fit.formats.profile import parse_profile
 
-    text = read_text(Path(name), "a target file", MAX_TARGET_FILE)
+    text = read_text(Path(name), Message("machine.target-file"), MAX_TARGET_FILE)
     label = one_line(Path(name).name)
     if text.lstrip().startswith("{"):
         return [_from_profile(parse_profile(text, label), options, environment)]
@@ -161,7 +164,7 @@ def overridden(target: Target, options: Options) -> Target:
         target = target._replace(driver=parse_driver(options.driver))
     glibc = _glibc(options)
     if glibc and glibc != target.system.glibc and not target.platform.is_windows:
-        note = f"Assumed: a distribution with glibc {glibc}, AVX and no CUDA libraries."
+        note = Message("machine.assumed-linux", glibc=glibc)
         target = target._replace(system=assumed_system(target.platform, glibc), notes=(note,))
     return target._replace(gpu_problem="") if target.gpus else target
 

@@ -7,6 +7,7 @@ from functools import cache
 
 from paddle_fit import facts
 from paddle_fit.errors import BadInput
+from paddle_fit.model.message import Message
 from paddle_fit.model.target import Driver, Target
 from paddle_fit.model.versions import Dotted, dotted, dotted_flag
 
@@ -18,12 +19,12 @@ class Support(IntEnum):
 
 
 def parse_driver(text: str) -> Driver:
-    example = "535.54.03, or as the CUDA level that nvidia-smi shows, 12.2"
+    example = Message("machine.driver-example")
     number = dotted_flag(text.strip().lower().lstrip("rv"), "--driver", example)
     if number.major >= 100:
         return Driver(version=number)
     if len(number) > 3 or not 5 <= number.major <= 25:
-        raise BadInput(f"--driver {number} is no NVIDIA driver version.", f"Write it as {example}.")
+        raise BadInput(Message("machine.no-such-driver", number=number, example=example))
     return Driver(cuda=dotted(f"{number}.0").short)
 
 

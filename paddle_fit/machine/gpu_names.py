@@ -7,9 +7,10 @@ from functools import cache
 
 from paddle_fit import facts
 from paddle_fit.errors import BadInput
+from paddle_fit.model.message import Message
 from paddle_fit.model.target import Gpu
 from paddle_fit.model.versions import Capability
-from paddle_fit.text import listing, one_line
+from paddle_fit.text import one_line
 
 _FILLER = frozenset(
     "nvidia geforce tesla gpu graphics card generation design with edition max q maxq laptop "  # noqa: SIM905
@@ -98,10 +99,7 @@ def parse_gpu(text: str) -> Gpu:
     if len({gpu.capability for gpu in matches}) == 1:
         return matches[0]
     if matches:
-        raise BadInput(
-            f"{typed!r} is ambiguous: it may be {listing(matches, 'or')}.",
-            "Give the full name or the compute capability, as in --gpu 8.6.",
-        )
+        raise BadInput(Message("machine.ambiguous-gpu", typed=typed, matches=matches))
     import difflib
 
     key = _key(typed)
@@ -111,7 +109,8 @@ def parse_gpu(text: str) -> Gpu:
     }
     near = [by_short[each] for each in difflib.get_close_matches(_short(key), by_short)]
     raise BadInput(
-        f"Unknown GPU {typed!r}." + (f" Did you mean {listing(near, 'or')}?" if near else ""),
-        "Or give its compute capability, as in --gpu 8.6: "
-        "`nvidia-smi --query-gpu=compute_cap --format=csv` prints it.",
+        Message("machine.misspelt-gpu", typed=typed, near=near)
+        if near
+        else Message("machine.unknown-gpu", typed=typed),
+        Message("machine.give-capability"),
     )

@@ -15,6 +15,7 @@ from paddle_fit.errors import BadInput
 from paddle_fit.machine.gpu_names import parse_gpu
 from paddle_fit.machine.smi import Report, SeenGpu, parse_table
 from paddle_fit.machine.smi_csv import parse_csv
+from paddle_fit.model.message import Message, Words
 from paddle_fit.model.target import Driver, Gpu, System
 from paddle_fit.model.versions import Capability, optional_dotted
 from paddle_fit.processes import Outcome, run, script
@@ -27,8 +28,8 @@ _SMI_ELSEWHERE = ("/usr/lib/wsl/lib", r"C:\Program Files\NVIDIA Corporation\NVSM
 class Hardware(NamedTuple):
     gpus: tuple[Gpu, ...] = ()
     driver: Driver = Driver()
-    problem: str = ""
-    notes: tuple[str, ...] = ()
+    problem: Words = ""
+    notes: tuple[Message, ...] = ()
 
 
 class _ProbeFailed(Exception):
@@ -37,14 +38,12 @@ class _ProbeFailed(Exception):
 
 def _output(outcome: Outcome, tool: str) -> str:
     if outcome.status is None:
-        raise _ProbeFailed(
-            f"{tool} did not answer in {PROBE_SECONDS} seconds: the driver hangs, or is slow to "
-            "wake."
-        )
+        raise _ProbeFailed(Message("machine.probe-hangs", tool=tool, seconds=PROBE_SECONDS))
     if outcome.status < 0:
-        raise _ProbeFailed(f"{tool} crashed with signal {-outcome.status}: the driver is broken.")
+        raise _ProbeFailed(Message("machine.probe-crashed", tool=tool, signal=-outcome.status))
     if outcome.status:
-        raise _ProbeFailed(f"{tool} failed: {last_lines(outcome.stdout or outcome.stderr, 1)}")
+        said = last_lines(outcome.stdout or outcome.stderr, 1)
+        raise _ProbeFailed(Message("machine.probe-failed", tool=tool, said=said))
     return outcome.stdout
 
 
@@ -53,10 +52,10 @@ def _ask_nvml() -> tuple[Report, list[str] | None]:
     try:
         answer = json.loads(text)
         if "error" in answer:
-            raise _ProbeFailed(f"NVML failed: {one_line(answer['error'])}.")
+            raise _ProbeFailed(Message("machine.nvml-failed", fault=one_line(answer["error"])))
         driver = Driver(optional_dotted(answer["driver"]), optional_dotted(answer["cuda"] or None))
     except ValueError:
-        raise _ProbeFailed("NVML gave an answer that cannot be read.") from None
+        raise _ProbeFailed(Message("machine.nvml-unreadable")) from None
     return Report([SeenGpu(**gpu) for gpu in answer["gpus"]], driver), answer["visible"]
 
 
@@ -79,18 +78,12 @@ def identified(seen: SeenGpu) -> Gpu:
     with suppress(ValueError):
         return Gpu(name, Capability.parse(seen.capability or ""))
     if re.fullmatch(r"(?i)\[?(N/A|ERR!|Unknown Error)?\]?", name):
-        raise BadInput(
-            "nvidia-smi shows a GPU without its name.",
-            "Add --gpu, or save the whole output of `nvidia-smi -q` instead.",
-        )
+        raise BadInput(Message("machine.nameless-gpu"))
     if name.endswith("..."):
         # Only a model that a dash or a space has closed is whole: "A100..." may be an A1000.
         with suppress(BadInput):
             return parse_gpu(re.sub(r"[^ -]*$", "", name))
-        raise BadInput(
-            f"nvidia-smi cut the GPU's name short: {name!r}.",
-            "Add --gpu, or save the output of `nvidia-smi -q` instead.",
-        )
+        raise BadInput(Message("machine.name-cut-short", name=name))
     return parse_gpu(name)._replace(name=name)
 
 
@@ -112,12 +105,12 @@ def visible(gpus: Sequence[SeenGpu], setting: str | None) -> list[SeenGpu]:
     return chosen
 
 
-def _absence(system: System) -> str:
+def _absence(system: System) -> Message:
     if system.container:
-        return "This container has no NVIDIA driver: start it with `--gpus all`."
+        return Message("machine.no-driver-in-container")
     if system.wsl:
-        return "WSL has no NVIDIA driver: install it in Windows, not inside WSL, and use WSL 2."
-    return "There is no NVIDIA driver here: neither NVML nor nvidia-smi was found."
+        return Message("machine.no-driver-in-wsl")
+    return Message("machine.no-driver")
 
 
 def detect_hardware(system: System, env: Mapping[str, str] = os.environ) -> Hardware:
@@ -126,16 +119,16 @@ def detect_hardware(system: System, env: Mapping[str, str] = os.environ) -> Hard
         try:
             report, shown_by_cuda = _ask_nvml()
         except _ProbeFailed as failure:
-            problems.append(str(failure))
+            problems.append(failure.args[0])
     search = os.pathsep.join((env.get("PATH", ""), *_SMI_ELSEWHERE))
     if report is None and (program := shutil.which("nvidia-smi", path=search)):
         try:
             report = _ask_smi(program)
         except _ProbeFailed as failure:
-            problems.append(str(failure))
+            problems.append(failure.args[0])
     if report is None:
-        advice = " Try again; if it persists, reboot or reinstall the driver."
-        return Hardware(problem=" ".join(problems) + advice if problems else _absence(system))
+        failed = Message("machine.probes-failed", problems=problems)
+        return Hardware(problem=failed if problems else _absence(system))
     return _visible_hardware(report, shown_by_cuda, env)
 
 
@@ -153,14 +146,11 @@ def _visible_hardware(
         and (setting or "")[:1].isdecimal()
         and env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
     ):
-        notes.append(
-            "CUDA_VISIBLE_DEVICES was read in nvidia-smi's order, but CUDA numbers the fastest GPU "
-            "first. Set CUDA_DEVICE_ORDER=PCI_BUS_ID to make them agree."
-        )
+        notes.append(Message("machine.device-order"))
     if not seen:
-        hidden = f"CUDA_VISIBLE_DEVICES={one_line(setting or '', 60)!r} hides every GPU."
-        return Hardware((), report.driver, hidden if report.gpus else "The driver sees no GPU.")
+        hidden = Message("machine.all-hidden", setting=one_line(setting or "", 60))
+        return Hardware((), report.driver, hidden if report.gpus else Message("machine.no-gpu"))
     try:
         return Hardware(tuple(map(identified, seen)), report.driver, notes=tuple(notes))
     except BadInput as error:
-        return Hardware((), report.driver, error.message)
+        return Hardware((), report.driver, error.cause)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paddle_fit.errors import BadInput
+from paddle_fit.model.message import Message
 from paddle_fit.model.platform import Platform
 from paddle_fit.model.target import Python
 from paddle_fit.model.versions import Dotted, dotted, optional_dotted
@@ -19,7 +20,7 @@ from paddle_fit.processes import run, script
 from paddle_fit.text import last_lines
 
 _PLATFORMS = {"linux-x86_64": "linux", "linux-aarch64": "linux-aarch64", "win-amd64": "windows"}
-_HINT = "Name an interpreter with --python PATH, or describe one with --python-version."
+_HINT = Message("machine.name-an-interpreter")
 
 
 class Environment(NamedTuple):
@@ -66,7 +67,7 @@ def find_interpreter(given: str | None, env: Mapping[str, str] = os.environ) -> 
         path = Path(os.path.expanduser(given))
         found = _inside(path) if path.is_dir() else shutil.which(str(path))
         if not found:
-            raise BadInput(f"--python {given}: there is no such interpreter.", _HINT)
+            raise BadInput(Message("machine.no-such-interpreter", given=given), _HINT)
         return os.path.abspath(found)
     own = Path(sys.prefix)
     private = own if is_private(own) else None
@@ -83,7 +84,7 @@ def find_interpreter(given: str | None, env: Mapping[str, str] = os.environ) -> 
             for name in ("python", "python3"):
                 if found := shutil.which(os.path.join(folder, name)):
                     return found
-    raise BadInput("There is no Python on PATH to install into.", _HINT)
+    raise BadInput(Message("machine.no-python"), _HINT)
 
 
 def probe_environment(executable: str) -> Environment:
@@ -92,8 +93,10 @@ def probe_environment(executable: str) -> Environment:
         answer = json.loads(outcome.stdout.strip().rpartition("\n")[2])
         platform = Platform(_PLATFORMS.get(answer["platform"], answer["platform"]))
     except (ValueError, KeyError, TypeError):
-        said = last_lines(outcome.stderr, 2) or "it gave no answer"
-        raise BadInput(f"{executable} does not run as Python 2.7 or later: {said}", _HINT) from None
+        said = last_lines(outcome.stderr, 2) or Message("machine.no-answer")
+        raise BadInput(
+            Message("machine.not-python", executable=executable, said=said), _HINT
+        ) from None
     if answer["bits"] != 64:
         platform = Platform(f"{platform} (32-bit)")
     python = Python.usual(dotted(answer["version"]), platform, answer["free_threaded"])

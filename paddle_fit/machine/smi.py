@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from paddle_fit.errors import BadInput
+from paddle_fit.model.message import Message
 from paddle_fit.model.target import Driver
 from paddle_fit.model.versions import optional_dotted
 
-SAVE_AGAIN = "On that machine, run `paddle-fit detect -o FILE` or `nvidia-smi -q > FILE`."
+SAVE_AGAIN = Message("machine.save-again")
 WINDOWS_MODELS = ("WDDM", "TCC", "MCDM")
 _VERSION = r"\d{1,4}(?:\.\d{1,3}){1,2}"
 _BUS_ID = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.\d"
@@ -50,7 +51,7 @@ class Report(NamedTuple):
     persistence: bool = False
     """Whether a GPU has a persistence mode, which only Linux and WSL show."""
     host: str = ""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
 
     @property
     def windows(self) -> bool:
@@ -110,7 +111,7 @@ def _assemble(names: list[str], values: dict[str, str]) -> Report:
         Driver(optional_dotted(values.get("driver")), optional_dotted(values.get("cuda"))),
         driver_model="model" in values,
         persistence="persistence" in values,
-        notes=(f"The output shows only {len(names)} of {attached} attached GPUs.",) * partial,
+        notes=(Message("machine.some-gpus-shown", shown=len(names), attached=attached),) * partial,
     )
 
 
@@ -143,7 +144,7 @@ def parse_xml(text: str) -> Iterator[Report]:
         try:
             root = ElementTree.fromstring(f"<nvidia_smi_log>{body}{end}")
         except ElementTree.ParseError as fault:
-            raise BadInput(f"The XML is cut short or damaged: {fault}.", SAVE_AGAIN) from None
+            raise BadInput(Message("machine.damaged-xml", fault=fault), SAVE_AGAIN) from None
         wanted = {
             "driver": (("kmd_version", "driver_version"), _VERSION),
             "cuda": (("cuda_umd_version", "cuda_version"), _VERSION),

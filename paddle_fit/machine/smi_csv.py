@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from paddle_fit.errors import BadInput
 from paddle_fit.machine.gpu_names import gpus_named
 from paddle_fit.machine.smi import WINDOWS_MODELS, Report, SeenGpu
+from paddle_fit.model.message import Message
 from paddle_fit.model.target import Driver
 from paddle_fit.model.versions import Dotted, dotted
-from paddle_fit.text import listing, one_line
+from paddle_fit.text import one_line
 
 Row = list[str]
-_WITH_HEADER = "Save it with its header: `nvidia-smi --query-gpu=name,driver_version --format=csv`."
+_WITH_HEADER = Message("machine.save-with-header")
 _ALIASES = {
     "gpu_name": "name",
     "product_name": "name",
@@ -76,7 +77,7 @@ def _is_capability(cell: str) -> bool:
     return bool(re.fullmatch(r"([2-9]|1\d)[.,]\d", cell))
 
 
-def _column(rows: Sequence[Row], what: str, *tests: Callable[[str], bool]) -> int | None:
+def _column(rows: Sequence[Row], what: Message, *tests: Callable[[str], bool]) -> int | None:
     """The one column that passes the first test that any passes."""
     columns: dict[tuple[str, ...], int] = {column: index for index, column in enumerate(zip(*rows))}
     for test in tests:
@@ -87,8 +88,9 @@ def _column(rows: Sequence[Row], what: str, *tests: Callable[[str], bool]) -> in
         }
         if len(found) > 1:
             raise BadInput(
-                f"There is no header to say whether {listing(map(repr, found.values()), 'or')} "
-                f"is the {what}.",
+                Message(
+                    "machine.ambiguous-column", cells=list(map(repr, found.values())), what=what
+                ),
                 _WITH_HEADER,
             )
         if found:
@@ -98,9 +100,11 @@ def _column(rows: Sequence[Row], what: str, *tests: Callable[[str], bool]) -> in
 
 def _infer_header(rows: Sequence[Row]) -> Row:
     places = {
-        _column(rows, "GPU's name", _is_branded, _is_model): "name",
-        _column(rows, "driver", _is_long_driver, _is_short_driver): "driver_version",
-        _column(rows, "compute capability", _is_capability): "compute_cap",
+        _column(rows, Message("machine.name-column"), _is_branded, _is_model): "name",
+        _column(
+            rows, Message("machine.driver-column"), _is_long_driver, _is_short_driver
+        ): "driver_version",
+        _column(rows, Message("machine.capability-column"), _is_capability): "compute_cap",
     }
     return [places.get(index, "") for index in range(len(rows[0]))]
 
@@ -110,7 +114,7 @@ def _driver(cell: str) -> Dotted | None:
         return None
     found = re.fullmatch(r"(\d{3})(?:[.,](\d{1,3})(\.\d{1,3})?)?", cell, re.ASCII)
     if not found:
-        raise BadInput(f"{one_line(cell, 40)!r} is not a driver version.", _WITH_HEADER)
+        raise BadInput(Message("machine.cell-is-no-driver", cell=one_line(cell, 40)), _WITH_HEADER)
     # No driver has a one-digit minor: a spreadsheet dropped the zero of 576.80.
     return dotted(f"{found[1]}.{found[2]:0<2}{found[3] or ''}" if found[2] else found[1])
 
@@ -121,15 +125,16 @@ def _capability(cell: str) -> str | None:
     # Spreadsheets write 9.0 as 9, 9,0 or 9.00.
     found = re.fullmatch(r"([2-9]|1\d)(?:[.,]?(\d)0*)?", cell, re.ASCII)
     if not found:
-        raise BadInput(f"{one_line(cell, 40)!r} is not a compute capability.", _WITH_HEADER)
+        raise BadInput(
+            Message("machine.cell-is-no-capability", cell=one_line(cell, 40)), _WITH_HEADER
+        )
     return f"{found[1]}.{found[2] or 0}"
 
 
 def _row_report(header: Row, row: Row, inferred: bool) -> Report:
     if any(header[len(row) :]) or any(row[len(header) :]):
         raise BadInput(
-            f"The row {one_line(', '.join(row), 80)!r} does not have the header's columns.",
-            _WITH_HEADER,
+            Message("machine.ragged-row", row=one_line(", ".join(row), 80)), _WITH_HEADER
         )
     fields = dict(zip(header, row))
     gpu = SeenGpu(
@@ -139,8 +144,7 @@ def _row_report(header: Row, row: Row, inferred: bool) -> Report:
     expected = _capabilities_of(gpu.name) if inferred and gpu.capability else None
     if expected and gpu.capability not in expected:
         raise BadInput(
-            f"There is no header to say what {gpu.capability} is; it is not the compute "
-            f"capability of {gpu.name}.",
+            Message("machine.doubtful-capability", value=gpu.capability, name=gpu.name),
             _WITH_HEADER,
         )
     doubtful = inferred and driver is not None and len(driver) < 3
@@ -150,7 +154,7 @@ def _row_report(header: Row, row: Row, inferred: bool) -> Report:
         driver_model=any(cell in WINDOWS_MODELS for cell in row),
         persistence=fields.get("persistence_mode") in ("Enabled", "Disabled"),
         host=one_line(fields.get("host", ""), 100),
-        notes=(f"Assumed: {driver} is the driver, as the CSV has no header.",) * doubtful,
+        notes=(Message("machine.assumed-driver", driver=driver),) * doubtful,
     )
 
 
@@ -177,8 +181,7 @@ def _headerless(rows: list[Row]) -> Iterator[Report]:
         header = _infer_header(alike)
         if set(filter(None, header)) == {"compute_cap"}:
             raise BadInput(
-                f"There is no header to say what {one_line(', '.join(alike[0]), 80)!r} is.",
-                _WITH_HEADER,
+                Message("machine.unnamed-row", row=one_line(", ".join(alike[0]), 80)), _WITH_HEADER
             )
         if any(header):  # Anything else is a title or a prompt.
             yield from (_row_report(header, row, inferred=True) for row in alike)

@@ -8,6 +8,7 @@ from collections import Counter
 from paddle_fit.errors import BadInput
 from paddle_fit.machine.smi import Report, parse_text, parse_xml
 from paddle_fit.machine.smi_csv import parse_csv
+from paddle_fit.model.message import Message
 from paddle_fit.model.target import Driver
 from paddle_fit.text import last_lines, listing, one_line, printable
 
@@ -113,9 +114,11 @@ def parse_output(text: str) -> list[Report]:
         found = [] if failure else _outputs(own)
         if failure or (host and not found):
             raise BadInput(
-                f"{host or 'A machine'} did not list its GPUs: "
-                f"{last_lines(failure or own, 1) or 'no output'}",
-                "Mend that and save the output again, or remove those lines to leave it out.",
+                Message(
+                    "machine.host-failed",
+                    host=host or Message("machine.a-machine"),
+                    said=last_lines(failure or own, 1) or Message("machine.no-output"),
+                )
             )
         reports += [report._replace(host=report.host or host) for report in found]
     return reports

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from paddle_fit.errors import BadInput
+from paddle_fit.model.message import Message, Words
 
 
 class Dotted(tuple[int, ...]):
@@ -17,7 +18,7 @@ class Dotted(tuple[int, ...]):
     def __new__(cls, text: str) -> Dotted:
         parts = text.split(".")
         if len(text) > 32 or not all(part.isascii() and part.isdigit() for part in parts):
-            raise ValueError(f"not a dotted number: {text[:40]!r}")
+            raise ValueError(Message("machine.not-dotted", text=text[:40]))
         self = super().__new__(cls, map(int, parts))
         self._text = text
         return self
@@ -56,12 +57,12 @@ def optional_text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def dotted_flag(text: str, flag: str, example: str) -> Dotted:
+def dotted_flag(text: str, flag: str, example: Words) -> Dotted:
     try:
         return dotted(text.strip())
     except ValueError:
         raise BadInput(
-            f"{flag} {text[:40]!r} is not a version.", f"Write it as {example}."
+            Message("machine.not-a-version", flag=flag, text=text[:40], example=example)
         ) from None
 
 
@@ -86,7 +87,7 @@ class Capability(NamedTuple):
         """Read ``8.6`` or ``86``."""
         number = dotted(text)
         if len(number) > 2 or (len(number) == 2 and number[1] > 9):
-            raise ValueError(f"not a compute capability: {text!r}")
+            raise ValueError(Message("machine.not-a-capability", text=text))
         return cls(*number) if len(number) == 2 else cls.from_arch(number[0])
 
     @property
