@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -81,6 +80,8 @@ def malformed_as(message: Words, hint: Words) -> Iterator[None]:
 
 def write_atomically(path: Path, content: str, durable: bool = False) -> None:
     """Readers see the old file or the new one; if ``durable``, after a power cut too."""
+    import threading
+
     scratch = None
     try:
         if path.exists() and not path.is_file() and not path.is_dir():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import signal
 import subprocess
@@ -28,12 +29,43 @@ class Outcome(NamedTuple):
     stderr: str
 
 
+class Running:
+    """A program at work. One that could not be started has its outcome already."""
+
+    def __init__(self, process: subprocess.Popen[bytes] | Outcome) -> None:
+        self._process = process
+
+    def outcome(self, timeout: float | None) -> Outcome:
+        if isinstance(self._process, Outcome):
+            return self._process
+        try:
+            stdout, stderr = self._process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired as late:
+            self.stop()
+            return Outcome(None, _text(late.stdout), _text(late.stderr))
+        self._process = Outcome(self._process.returncode, _text(stdout), _text(stderr))
+        return self._process
+
+    def stop(self) -> None:
+        process, self._process = self._process, Outcome(None, "", "")
+        if not isinstance(process, Outcome):
+            _stop(process)
+
+
 def run(
     command: Sequence[str],
     timeout: float | None,
     env: Mapping[str, str | None] | None = None,
     tethered: bool = False,
 ) -> Outcome:
+    with started(command, env, tethered) as program:
+        return program.outcome(timeout)
+
+
+@contextmanager
+def started(
+    command: Sequence[str], env: Mapping[str, str | None] | None = None, tethered: bool = False
+) -> Iterator[Running]:
     """``env`` changes this process's own. A ``tethered`` program dies with it, even by a kill."""
     variables = {k: v for k, v in {**os.environ, **(env or {})}.items() if v is not None}
     with ExitStack() as tether:
@@ -53,16 +85,15 @@ def run(
                 start_new_session=True,
             )
         except OSError as error:
-            return Outcome(127, "", f"{command[0]}: {error.strerror}")
+            program = Running(Outcome(127, "", f"{command[0]}: {error.strerror}"))
+        else:
+            program = Running(process)
+        atexit.register(program.stop)  # A background thread is not unwound when we end.
         try:
-            stdout, stderr = process.communicate(timeout=timeout)
-        except subprocess.TimeoutExpired as late:
-            _stop(process)
-            return Outcome(None, _text(late.stdout), _text(late.stderr))
-        except BaseException:
-            _stop(process)
-            raise
-    return Outcome(process.returncode, _text(stdout), _text(stderr))
+            yield program
+        finally:
+            program.stop()
+            atexit.unregister(program.stop)
 
 
 def _text(output: bytes | None) -> str:
@@ -97,6 +128,11 @@ def script(python: str, name: str, *arguments: str) -> list[str]:
     """The command that runs one of ``paddle_fit/scripts`` in the given interpreter."""
     # -B: starting Python would write bytecode into whatever is on its path.
     return [python, "-B", str(SCRIPTS / name), *arguments]
+
+
+def bare_script(name: str, *arguments: str) -> list[str]:
+    """The same in our own interpreter, which starts sooner with the standard library alone."""
+    return [sys.executable, "-I", "-S", *script(sys.executable, name, *arguments)[1:]]
 
 
 def ending_signals() -> list[int]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_fit import facts
 from paddle_fit.errors import BadInput
@@ -15,14 +15,15 @@ from paddle_fit.files import read_text
 from paddle_fit.machine.distributions import assumed_system
 from paddle_fit.machine.drivers import parse_driver
 from paddle_fit.machine.gpu_names import parse_gpu
-from paddle_fit.machine.interpreter import Environment, find_interpreter, probe_environment
-from paddle_fit.machine.system import detect_system
 from paddle_fit.model.message import Message
 from paddle_fit.model.options import Options
 from paddle_fit.model.platform import LINUX, PLATFORMS, WINDOWS, Platform
 from paddle_fit.model.target import Driver, Python, Target
 from paddle_fit.model.versions import Dotted, dotted, dotted_flag
 from paddle_fit.text import one_line
+
+if TYPE_CHECKING:
+    from paddle_fit.machine.interpreter import Environment
 
 MAX_TARGET_FILE = 2_000_000
 
@@ -74,22 +75,6 @@ def _assumed(
         note = Message("machine.python-guessed", assumed=note, python=python)
     problem = Message("machine.another-machine")
     return Target((), Driver(), python, platform, system, notes=(note,), gpu_problem=problem)
-
-
-def _this_machine(options: Options, environment: Environment) -> Target:
-    system = detect_system(environment)
-    target = Target((), Driver(), environment.python, environment.platform, system)
-    if options.gpu and options.driver:
-        return target
-    from paddle_fit.machine.gpus import detect_hardware
-
-    hardware = detect_hardware(system)
-    return target._replace(
-        gpus=hardware.gpus,
-        driver=hardware.driver,
-        notes=hardware.notes,
-        gpu_problem=hardware.problem,
-    )
 
 
 def _from_profile(
@@ -177,13 +162,22 @@ class Machines(NamedTuple):
 
 def describe(options: Options, with_environment: bool = False) -> Machines:
     """``with_environment`` is for a command that looks inside this machine's environment."""
-    environment = cache(lambda: probe_environment(find_interpreter(options.python)))
+    if not options.target and not options.describes_another_machine:
+        from paddle_fit.machine.detection import detect_machine
+
+        target, found = detect_machine(options, with_environment)
+        return Machines((overridden(target, options),), found)
+
+    @cache
+    def environment() -> Environment:
+        from paddle_fit.machine.interpreter import find_interpreter, probe_environment
+
+        return probe_environment(find_interpreter(options.python), with_environment)
+
     if options.target:
         targets = [each for name in options.target for each in _saved(name, options, environment)]
-    elif options.describes_another_machine:
-        targets = [_assumed(options, environment, LINUX)]
     else:
-        targets = [_this_machine(options, environment())]
+        targets = [_assumed(options, environment, LINUX)]
     is_wanted = with_environment or options.python or environment.cache_info().currsize
     return Machines(
         tuple(overridden(target, options) for target in targets),

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
-import shutil
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,11 +11,10 @@ from typing import NamedTuple
 from paddle_fit.errors import BadInput
 from paddle_fit.machine.gpu_names import parse_gpu
 from paddle_fit.machine.smi import Report, SeenGpu, parse_table
-from paddle_fit.machine.smi_csv import parse_csv
 from paddle_fit.model.message import Message, Words
 from paddle_fit.model.target import Driver, Gpu, System
 from paddle_fit.model.versions import Capability, optional_dotted
-from paddle_fit.processes import Outcome, run, script
+from paddle_fit.processes import Outcome, Running, run
 from paddle_fit.text import last_lines, one_line
 
 PROBE_SECONDS = 4
@@ -47,19 +43,35 @@ def _output(outcome: Outcome, tool: str) -> str:
     return outcome.stdout
 
 
-def _ask_nvml() -> tuple[Report, list[str] | None]:
-    text = _output(run(script(sys.executable, "probe_nvml.py"), PROBE_SECONDS), "NVML")
+def _read_nvml(probe: Running) -> tuple[Report, list[str] | None]:
+    records: dict[str, list[list[str]]] = {"gpu": []}
+    for line in _output(probe.outcome(PROBE_SECONDS), "NVML").split("\n"):
+        kind, *fields = line.split("\t")
+        records.setdefault(kind, []).append(fields)
     try:
-        answer = json.loads(text)
-        if "error" in answer:
-            raise _ProbeFailed(Message("machine.nvml-failed", fault=one_line(answer["error"])))
-        driver = Driver(optional_dotted(answer["driver"]), optional_dotted(answer["cuda"] or None))
-    except ValueError:
+        if "error" in records:
+            raise _ProbeFailed(
+                Message("machine.nvml-failed", fault=one_line(records["error"][0][0]))
+            )
+        ((version, level),) = records["driver"]
+        gpus = [
+            SeenGpu(name, capability or None, uuid) for name, capability, uuid in records["gpu"]
+        ]
+        driver = Driver(optional_dotted(version), optional_dotted(level or None))
+        return Report(gpus, driver), records["visible"][0]
+    except (ValueError, LookupError):
         raise _ProbeFailed(Message("machine.nvml-unreadable")) from None
-    return Report([SeenGpu(**gpu) for gpu in answer["gpus"]], driver), answer["visible"]
+
+
+def _find_smi(env: Mapping[str, str]) -> str | None:
+    import shutil
+
+    return shutil.which("nvidia-smi", path=os.pathsep.join((env.get("PATH", ""), *_SMI_ELSEWHERE)))
 
 
 def _ask_smi(program: str) -> Report:
+    from paddle_fit.machine.smi_csv import parse_csv
+
     # Drivers before 510 do not know compute_cap, and refuse the whole query.
     for fields in ("name,uuid,driver_version,compute_cap", "name,uuid,driver_version"):
         outcome = run([program, f"--query-gpu={fields}", "--format=csv,noheader"], PROBE_SECONDS)
@@ -113,15 +125,16 @@ def _absence(system: System) -> Message:
     return Message("machine.no-driver")
 
 
-def detect_hardware(system: System, env: Mapping[str, str] = os.environ) -> Hardware:
+def detect_hardware(
+    system: System, nvml: Running | None = None, env: Mapping[str, str] = os.environ
+) -> Hardware:
     report, shown_by_cuda, problems = None, None, []
-    if os.name == "nt" or "libnvidia-ml.so.1" in system.sonames:
+    if nvml:
         try:
-            report, shown_by_cuda = _ask_nvml()
+            report, shown_by_cuda = _read_nvml(nvml)
         except _ProbeFailed as failure:
             problems.append(failure.args[0])
-    search = os.pathsep.join((env.get("PATH", ""), *_SMI_ELSEWHERE))
-    if report is None and (program := shutil.which("nvidia-smi", path=search)):
+    if report is None and (program := _find_smi(env)):
         try:
             report = _ask_smi(program)
         except _ProbeFailed as failure:

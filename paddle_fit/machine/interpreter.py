@@ -5,18 +5,18 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from paddle_fit.errors import BadInput
 from paddle_fit.model.message import Message
 from paddle_fit.model.platform import Platform
 from paddle_fit.model.target import Python
 from paddle_fit.model.versions import Dotted, dotted, optional_dotted
-from paddle_fit.processes import run, script
+from paddle_fit.processes import Outcome, script, started
 from paddle_fit.text import last_lines
 
 _PLATFORMS = {"linux-x86_64": "linux", "linux-aarch64": "linux-aarch64", "win-amd64": "windows"}
@@ -63,6 +63,8 @@ def _inside(prefix: Path) -> str | None:
 
 
 def find_interpreter(given: str | None, env: Mapping[str, str] = os.environ) -> str:
+    import shutil
+
     if given:
         path = Path(os.path.expanduser(given))
         found = _inside(path) if path.is_dir() else shutil.which(str(path))
@@ -87,16 +89,43 @@ def find_interpreter(given: str | None, env: Mapping[str, str] = os.environ) -> 
     raise BadInput(Message("machine.no-python"), _HINT)
 
 
-def probe_environment(executable: str) -> Environment:
-    outcome = run(script(executable, "probe_python.py"), timeout=30)
+def _is_ours(executable: str) -> bool:
+    # The folder too: every virtual environment's python is a link to the same file.
+    with suppress(OSError):
+        beside = os.path.dirname(executable) == os.path.dirname(sys.executable)
+        return beside and os.path.samefile(executable, sys.executable)
+    return False
+
+
+@contextmanager
+def asking_interpreter(executable: str, looks_inside: bool) -> Iterator[Callable[[], Environment]]:
+    """Yields the wait for its answer. Only a fresh process has the true ``sys_path``."""
+    if not looks_inside and _is_ours(executable):
+        from paddle_fit.scripts.probe_python import facts
+
+        yield lambda: _environment(facts(), executable)._replace(executable=executable)
+    else:
+        with started(script(executable, "probe_python.py")) as probe:
+            yield lambda: _answered(probe.outcome(timeout=30), executable)
+
+
+def probe_environment(executable: str, looks_inside: bool = True) -> Environment:
+    with asking_interpreter(executable, looks_inside) as answer:
+        return answer()
+
+
+def _answered(outcome: Outcome, executable: str) -> Environment:
     try:
-        answer = json.loads(outcome.stdout.strip().rpartition("\n")[2])
-        platform = Platform(_PLATFORMS.get(answer["platform"], answer["platform"]))
+        return _environment(json.loads(outcome.stdout.strip().rpartition("\n")[2]), executable)
     except (ValueError, KeyError, TypeError):
         said = last_lines(outcome.stderr, 2) or Message("machine.no-answer")
         raise BadInput(
             Message("machine.not-python", executable=executable, said=said), _HINT
         ) from None
+
+
+def _environment(answer: Mapping[str, Any], executable: str) -> Environment:
+    platform = Platform(_PLATFORMS.get(answer["platform"], answer["platform"]))
     if answer["bits"] != 64:
         platform = Platform(f"{platform} (32-bit)")
     python = Python.usual(dotted(answer["version"]), platform, answer["free_threaded"])

@@ -5,16 +5,16 @@ from __future__ import annotations
 import fnmatch
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from typing import NamedTuple
 
+from paddle_fit.machine import loader_cache
 from paddle_fit.machine.interpreter import Environment
 from paddle_fit.model.target import Library, System
 from paddle_fit.model.versions import Dotted, dotted
-from paddle_fit.processes import run, script
+from paddle_fit.processes import bare_script, run
 
 CUDA_LIBRARIES = (
     "cudart",
@@ -34,9 +34,17 @@ _NEEDS_ZLIBWAPI = dotted("8.3"), dotted("8.9.4")
 """From, and below: NVIDIA's Windows builds of cuDNN that import a DLL which they do not ship."""
 
 
-def _read(path: str | Path) -> bytes:
+class Libraries(NamedTuple):
+    """What the loader finds for any interpreter."""
+
+    files: Mapping[str, str]
+    cuda: Mapping[str, Library]
+
+
+def _read(path: str, limit: int = -1) -> bytes:
     try:
-        return Path(path).read_bytes()
+        with open(path, "rb") as stream:
+            return stream.read(limit)
     except OSError:
         return b""
 
@@ -52,30 +60,37 @@ def _in_folders(folders: Iterable[str], pattern: str) -> dict[str, str]:
     return found
 
 
-def _loader_cache() -> dict[str, str]:
-    program = shutil.which("ldconfig", path=f"/sbin:/usr/sbin:{os.environ.get('PATH', '')}")
-    lines = run([program, "-p"], 5).stdout if program else ""
-    return dict(reversed(re.findall(r"\t(\S+) \(libc6,(?:x86-64|AArch64)[^)]*\) => (.+)", lines)))
+def _library_path(env: Mapping[str, str]) -> list[str]:
+    return re.split("[:;]", env.get("LD_LIBRARY_PATH", ""))
 
 
-def linux_libraries(prefix: str, env: Mapping[str, str], own: Iterable[str] = ()) -> dict[str, str]:
+def may_load(soname: str, env: Mapping[str, str]) -> bool:
+    """Much quicker than listing every library."""
+    folders = filter(None, (*_library_path(env), *_DEFAULT_FOLDERS))
+    in_a_folder = any(os.path.exists(os.path.join(folder, soname)) for folder in folders)
+    return in_a_folder or f"{soname}\0".encode() in _read(loader_cache.PATH)
+
+
+def _conda_libraries(prefix: str | None) -> dict[str, str]:
+    """conda's Python has loaded its own copies before Paddle asks; but none of CUDA's."""
+    if not prefix or not os.path.isdir(os.path.join(prefix, "conda-meta")):
+        return {}
+    files = _in_folders([os.path.join(prefix, "lib")], "lib*.so.*")
+    return {
+        n: path for n, path in files.items() if not n.startswith(("libcu", "libn", "libpython"))
+    }
+
+
+def linux_libraries(
+    prefix: str | None, env: Mapping[str, str], own: Iterable[str] = ()
+) -> dict[str, str]:
     """Library name to the file that Paddle would get. ``own`` are its RUNPATH folders."""
-    conda: dict[str, str] = {}
-    if os.path.isdir(os.path.join(prefix, "conda-meta")):
-        # conda's Python has loaded its own copies before Paddle asks; but not these.
-        in_conda = _in_folders([os.path.join(prefix, "lib")], "lib*.so.*")
-        conda = {
-            n: path
-            for n, path in in_conda.items()
-            if not n.startswith(("libcu", "libn", "libpython"))
-        }
-    first = [*re.split("[:;]", env.get("LD_LIBRARY_PATH", "")), *own]
     return {
         **_in_folders([CUDA_FOLDER], "libcudnn.so"),
         **_in_folders(_DEFAULT_FOLDERS, "lib*.so*"),
-        **_loader_cache(),
-        **_in_folders(first, "lib*.so*"),
-        **conda,
+        **loader_cache.parse_loader_cache(_read(loader_cache.PATH)),
+        **_in_folders([*_library_path(env), *own], "lib*.so*"),
+        **_conda_libraries(prefix),
     }
 
 
@@ -117,11 +132,7 @@ def _with_reported_versions(libraries: dict[str, Library]) -> dict[str, Library]
     ]
     if "cudnn" not in libraries:  # They cannot serve then, whatever their versions.
         return libraries
-    answers = (
-        run(script(sys.executable, "probe_library.py", "version", *vague), 10).stdout
-        if vague
-        else ""
-    )
+    answers = run(bare_script("probe_library.py", "version", *vague), 10).stdout if vague else ""
     for name, version in re.findall(r"^(cudart|cudnn) ([1-9][\d.]+)$", answers, re.MULTILINE):
         libraries[name] = libraries[name]._replace(version=dotted(version))
     return libraries
@@ -141,9 +152,7 @@ def with_libraries_tried(system: System) -> System:
     libraries = dict(system.cuda_libraries)
     tried = [name for name in ("cublas", "cudnn") if name in libraries]
     words = [word for name in tried for word in (name, libraries[name].path)]
-    outcome = (
-        run(script(sys.executable, "probe_library.py", "whole", *words), 60) if tried else None
-    )
+    outcome = run(bare_script("probe_library.py", "whole", *words), 60) if tried else None
     for name in tried if outcome and outcome.status is not None else ():
         if outcome and not re.search(rf"^{name} ", outcome.stdout, re.MULTILINE):
             libraries[name] = libraries[name]._replace(loads=False)
@@ -164,22 +173,39 @@ def _windows_has_avx() -> bool:
     return bool(ctypes.windll.kernel32.GetEnabledXStateFeatures() & xstate_avx)
 
 
+def find_libraries(
+    windows: bool, env: Mapping[str, str] = os.environ, own: Iterable[str] = ()
+) -> Libraries:
+    if windows:
+        folders = [*own, *env.get("PATH", "").split(os.pathsep)]
+        return Libraries(
+            {}, _without_zlibwapi(_with_reported_versions(windows_cuda(folders)), folders)
+        )
+    files = linux_libraries(None, env, own)
+    return Libraries(files, _with_reported_versions(_linux_cuda(files)))
+
+
 def detect_system(
     environment: Environment, env: Mapping[str, str] = os.environ, own: Iterable[str] = ()
 ) -> System:
     """``own`` are the folders that an installed Paddle searches besides the system's."""
+    return system_with(find_libraries(environment.platform.is_windows, env, own), environment, env)
+
+
+def system_with(
+    libraries: Libraries, environment: Environment, env: Mapping[str, str] = os.environ
+) -> System:
     if environment.platform.is_windows:
-        folders = [*own, *env.get("PATH", "").split(os.pathsep)]
-        libraries = _without_zlibwapi(_with_reported_versions(windows_cuda(folders)), folders)
-        return System(avx=_windows_has_avx(), cuda_libraries=libraries)
-    files = linux_libraries(environment.prefix, env, own)
-    flags = re.search(rb"^flags.*", _read("/proc/cpuinfo"), re.MULTILINE)
+        return System(avx=_windows_has_avx(), cuda_libraries=libraries.cuda)
+    files = {**libraries.files, **_conda_libraries(environment.prefix)}
+    # The first CPU is enough, and the kernel takes its time over each.
+    flags = re.search(rb"^flags.*", _read("/proc/cpuinfo", 4096), re.MULTILINE)
     return System(
         glibc=environment.glibc,
         glibcxx=_glibcxx(files.get("libstdc++.so.6")),
         avx=not flags or b"avx" in flags[0].split(),
         sonames=frozenset({*files, *filter(None, [environment.shared_library])}),
-        cuda_libraries=_with_reported_versions(_linux_cuda(files)),
+        cuda_libraries=libraries.cuda,
         wsl=b"microsoft" in _read("/proc/sys/kernel/osrelease").lower(),
         container=any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv")))
         or "KUBERNETES_SERVICE_HOST" in env,

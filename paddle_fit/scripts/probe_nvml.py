@@ -1,74 +1,104 @@
-"""Print the driver and the GPUs as JSON. A driver may hang or crash, hence a process apart."""
+"""Print the driver and the GPUs, a tab-separated record a line. Argument: the NVML library.
+
+A driver may hang or crash, hence a process apart. Commands wait for it, so it imports little.
+"""
 
 from __future__ import annotations
 
 import ctypes
-import json
 import os
 import sys
-from typing import Any
+
+_TEXT_SIZE = 96  # nvml.h's largest buffer for a name, a UUID or a version.
 
 
-def _text(value: str | bytes) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
+class NvmlError(Exception):
+    pass
 
 
-def _cuda_capabilities() -> list[str] | None:
+def _cuda_capabilities() -> list[str]:
     """The GPUs that CUDA itself shows. It numbers them fastest first, which NVML cannot tell."""
     try:
         cuda = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
         count, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
         if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)):
-            return None
+            return []
         found = []
         for device in range(count.value):
             if cuda.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), device):
-                return None
+                return []
             found.append(f"{major.value}.{minor.value}")
     except (OSError, AttributeError):
-        return None
+        return []
     return found
 
 
-def probe() -> dict[str, Any]:
-    import pynvml
+class Nvml:
+    def __init__(self, path: str) -> None:
+        self._library = library = ctypes.CDLL(path)
+        if hasattr(library, "nvmlInitWithFlags"):
+            self.call("nvmlInitWithFlags", 0)
+        else:
+            self.call("nvmlInit_v2")
 
-    def optional(name: str, *arguments: object) -> Any:
-        try:
-            return getattr(pynvml, name)(*arguments)
-        except pynvml.NVMLError:  # Old drivers lack some calls.
-            return None
+    def call(self, name: str, *arguments: object, optional: bool = False) -> None:
+        """Old drivers and some GPUs lack an ``optional`` call; its outputs then stay empty."""
+        if optional and not hasattr(self._library, name):
+            return
+        status = getattr(self._library, name)(*arguments)
+        if status and not optional:
+            explain = getattr(self._library, "nvmlErrorString", None)
+            if explain is None:
+                raise NvmlError(f"{name}: {status}")
+            explain.restype = ctypes.c_char_p
+            raise NvmlError(explain(status).decode(errors="replace"))
 
+    def text(self, name: str, *arguments: object, optional: bool = False) -> str:
+        buffer = ctypes.create_string_buffer(_TEXT_SIZE)
+        self.call(name, *arguments, buffer, _TEXT_SIZE, optional=optional)
+        return " ".join(buffer.value.decode(errors="replace").split())
+
+    def number(self, name: str, optional: bool = False) -> int:
+        value = ctypes.c_int()
+        self.call(name, ctypes.byref(value), optional=optional)
+        return value.value
+
+    def gpu(self, index: int) -> list[str]:
+        """Name, compute capability and UUID."""
+        handle, major, minor = ctypes.c_void_p(), ctypes.c_int(), ctypes.c_int()
+        self.call("nvmlDeviceGetHandleByIndex_v2", index, ctypes.byref(handle))
+        outputs = ctypes.byref(major), ctypes.byref(minor)
+        self.call("nvmlDeviceGetCudaComputeCapability", handle, *outputs, optional=True)
+        return [
+            self.text("nvmlDeviceGetName", handle),
+            f"{major.value}.{minor.value}" if major.value else "",
+            self.text("nvmlDeviceGetUUID", handle, optional=True),
+        ]
+
+
+def probe(path: str) -> list[list[str]]:
     try:
-        try:
-            pynvml.nvmlInit()
-        except pynvml.NVMLError_FunctionNotFound:
-            pynvml.nvmlLib.nvmlInit_v2()  # pynvml starts with a call that old drivers lack.
-        gpus = []
-        for index in range(pynvml.nvmlDeviceGetCount()):
-            handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-            capability = optional("nvmlDeviceGetCudaComputeCapability", handle)
-            gpus.append(
-                {
-                    "name": _text(pynvml.nvmlDeviceGetName(handle)),
-                    "uuid": _text(optional("nvmlDeviceGetUUID", handle) or ""),
-                    "capability": capability and "{}.{}".format(*capability),
-                }
-            )
-        driver = _text(pynvml.nvmlSystemGetDriverVersion())
-    except pynvml.NVMLError as error:
-        return {"error": str(error)}
-    level = optional("nvmlSystemGetCudaDriverVersion") or optional(
-        "nvmlSystemGetCudaDriverVersion_v2"
+        nvml = Nvml(path)
+        gpus = [nvml.gpu(index) for index in range(nvml.number("nvmlDeviceGetCount_v2"))]
+        driver = nvml.text("nvmlSystemGetDriverVersion")
+    except (NvmlError, OSError, AttributeError) as error:
+        return [["error", " ".join(str(error).split())]]
+    level = nvml.number("nvmlSystemGetCudaDriverVersion", optional=True) or nvml.number(
+        "nvmlSystemGetCudaDriverVersion_v2", optional=True
     )
-    mixed = len({gpu["capability"] for gpu in gpus}) > 1
-    return {
-        "driver": driver,
-        "cuda": level and f"{level // 1000}.{level % 1000 // 10}",
-        "gpus": gpus,
-        "visible": _cuda_capabilities() if mixed and "CUDA_VISIBLE_DEVICES" in os.environ else None,
-    }
+    mixed = len({capability for _, capability, _ in gpus}) > 1
+    return [
+        ["driver", driver, f"{level // 1000}.{level % 1000 // 10}" if level else ""],
+        *(["gpu", *gpu] for gpu in gpus),
+        [
+            "visible",
+            *(_cuda_capabilities() if mixed and "CUDA_VISIBLE_DEVICES" in os.environ else ()),
+        ],
+    ]
 
 
 if __name__ == "__main__":
-    json.dump(probe(), sys.stdout)
+    lines = "".join("\n" + "\t".join(record) for record in probe(sys.argv[1]))
+    sys.stdout.buffer.write(f"{lines}\n".encode(errors="replace"))
+    sys.stdout.buffer.flush()
+    os._exit(0)  # Nothing is gained by waiting for Python and the driver to tidy up.

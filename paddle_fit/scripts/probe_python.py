@@ -14,13 +14,13 @@ def glibc():
         return None
 
 
-def main():
-    # type: () -> None
+def facts():
+    # type: () -> dict[str, object]
     paths = sysconfig.get_paths()
     base = getattr(sys, "real_prefix", getattr(sys, "base_prefix", sys.prefix))
     marker = os.path.join(paths["stdlib"], "EXTERNALLY-MANAGED")
     shared = sysconfig.get_config_var("Py_ENABLE_SHARED")
-    facts = {
+    return {
         "version": "%d.%d.%d" % tuple(sys.version_info[:3]),
         "implementation": getattr(getattr(sys, "implementation", None), "name", "cpython"),
         "free_threaded": bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
@@ -36,8 +36,7 @@ def main():
         "externally_managed": base == sys.prefix and os.path.isfile(marker),
         "shared_library": (shared and sysconfig.get_config_var("INSTSONAME")) or None,
     }
-    sys.stdout.write("\n" + json.dumps(facts) + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    sys.stdout.write("\n" + json.dumps(facts()) + "\n")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from paddle_fit.console.wording import say
 from paddle_fit.machine import gpus
 from paddle_fit.machine.interpreter import find_interpreter
 from paddle_fit.machine.system import windows_cuda
@@ -17,6 +18,7 @@ NVML = r"""
 #include <stdio.h>
 #include <unistd.h>
 int nvmlInitWithFlags(int flags) { %s; return 0; }
+const char *nvmlErrorString(int code) { return code == 9 ? "Driver Not Loaded" : ""; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = 2; return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned i, long *handle) { *handle = i + 1; return 0; }
 int nvmlDeviceGetName(long d, char *name, int n) {
@@ -75,7 +77,10 @@ def test_nvml_and_cuda_visible_devices(fit, nvml, monkeypatch, setting, expected
     assert ("hides every GPU" in found["gpu_problem"]) == (not expected)
 
 
-@pytest.mark.parametrize(("on_start", "words"), [("sleep(60)", "hangs"), ("abort()", "crashed")])
+@pytest.mark.parametrize(
+    ("on_start", "words"),
+    [("sleep(60)", "hangs"), ("abort()", "crashed"), ("return 9", "Driver Not Loaded")],
+)
 def test_a_broken_driver_is_named(fit, nvml, monkeypatch, on_start, words):
     nvml(on_start)
     monkeypatch.setattr(gpus, "PROBE_SECONDS", 1 if "sleep" in on_start else 30)
@@ -100,7 +105,7 @@ def test_an_old_nvidia_smi_is_read_by_name(bare_system):
     ("system", "words"), [(System(container=True), "--gpus all"), (System(wsl=True), "in Windows")]
 )
 def test_no_driver_in_a_container_or_wsl(bare_system, system, words):
-    assert words in gpus.detect_hardware(system).problem
+    assert words in say(gpus.detect_hardware(system).problem)
 
 
 def test_the_library_that_the_loader_picks_reports_its_version(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from paddle_fit.console.wording import say
 from paddle_fit.errors import BadInput
 from paddle_fit.machine.describe import describe
 from paddle_fit.machine.smi import parse_table
@@ -67,7 +68,7 @@ def listed(*names):
 
 def targets(text):
     Path("smi.txt").write_text(text, encoding="utf-8")
-    return describe(Options(target=("smi.txt",), python_version="3.11"), None)
+    return describe(Options(target=("smi.txt",), python_version="3.11")).targets
 
 
 def machines(text):
@@ -204,7 +205,7 @@ def test_what_is_ambiguous_or_incomplete_is_refused(text, words):
     ],
 )
 def test_what_is_in_doubt_is_said(text, words):
-    assert words in targets(text)[0].notes[0]
+    assert words in say(targets(text)[0].notes[0])
 
 
 def test_damaged_output_is_read_or_refused_but_never_crashes():
