@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,28 +11,41 @@ from paddle_fit.errors import BadInput, OperationFailed
 from paddle_fit.model.message import Message, Words
 
 MAX_TEXT_FILE = 16_000_000
+_PREFERENCE = {
+    **dict.fromkeys(("utf_32", "utf_16"), 0),  # These two are offered only with their BOM.
+    "utf_8": 1,
+    "gb18030": 2,
+    "cp1252": 3,
+    "latin_1": 4,
+    **dict.fromkeys(("utf_32_le", "utf_32_be"), 5),
+    **dict.fromkeys(("utf_16_le", "utf_16_be"), 6),
+}
+"""By looks alone, the library takes short texts such as ``x[a,b]~=1.*`` for UTF-16."""
+
+
+def encoding_of(data: bytes) -> str | None:
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(
+        # Colours and progress bars would count against the true encoding.
+        data.translate(bytes.maketrans(b"\x1b\b", b"  ")),
+        cp_isolation=list(_PREFERENCE),
+        steps=1,
+        chunk_size=4096,
+        threshold=1.5,  # Above odd punctuation; below the zeros of UTF-16 read byte by byte.
+        preemptive_behaviour=False,
+        enable_fallback=False,
+    )
+    ranked = sorted(matches, key=lambda m: (_PREFERENCE[m.encoding], m.chaos, "be" in m.encoding))
+    return ranked[0].encoding if ranked else None
 
 
 def decode(data: bytes, name: object = None) -> str:
     """A user's text: Unicode in any form, or a Chinese or Western Windows code page."""
-    from charset_normalizer import from_bytes
-
-    # Left to judge by looks, it takes short requirements such as "x[a,b]~=1.*" for UTF-16. So it
-    # is offered one form of Unicode, and too small a sample to prefer a code page to that.
-    form = json.detect_encoding(data)
-    reading = from_bytes(
-        data,
-        cp_isolation=[form, "gb18030", "cp1252"]
-        if form == "utf-8"
-        else [form.removesuffix("-sig")],
-        steps=1,
-        chunk_size=1,
-        threshold=float("inf"),
-        preemptive_behaviour=False,
-    ).best()
-    if reading is None:
+    if not (encoding := encoding_of(data)):
         raise BadInput(Message("files.unknown-encoding", name=name or Message("files.the-text")))
-    return str(reading).replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+    text = data.decode(encoding, "replace").replace("\ufeff", "").replace("\0", "")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def unreadable(what: Words, path: object, error: OSError) -> BadInput:

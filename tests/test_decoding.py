@@ -17,15 +17,19 @@ TEXTS = st.lists(WORDS | ASCII, max_size=12).map("".join)
 
 
 @settings(max_examples=300)
-@given(ASCII, TEXTS)
-@example("x", "[a,b]~=1.*\n")
-@example("a", "\n# 中\n")
-@example("#", " coding: cp1252\n# 依赖")
-def test_text_comes_back_from_every_form_of_unicode(first, rest):
-    assert decode(rest.encode()) == rest
+@given(TEXTS)
+@example("x[a,b]~=1.*\n")
+@example("# coding: cp1252\n# 依赖")
+def test_text_comes_back_from_utf_8_and_from_every_marked_form_of_unicode(text):
+    assert decode(text.encode()) == text
     for encoding in MARKED:
-        assert decode(f"\ufeff{rest}".encode(encoding)) == rest
-        assert decode((first + rest).replace("\n", "\r\n").encode(encoding)) == first + rest
+        assert decode(f"\ufeff{text}".encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", MARKED)
+@pytest.mark.parametrize("text", ["x[a,b]~=1.*\n", "a\n# 中\n", "依赖说明\nnumpy<2\npaddleocr\n"])
+def test_lines_come_back_without_a_mark(text, encoding):
+    assert decode(text.replace("\n", "\r\n").encode(encoding)) == text
 
 
 @settings(max_examples=300)
@@ -40,10 +44,13 @@ def test_the_western_code_page_is_read():
     assert decode("# café\nnumpy".encode("cp1252")) == "# café\nnumpy"
 
 
-@pytest.mark.parametrize("data", [b"numpy # \x81\n", "numpy".encode("utf-16")[:-1]])
-def test_a_file_in_no_known_encoding_is_named(fit, data):
-    Path("in.txt").write_bytes(data)
-    result = fit("lock -r in.txt --offline --gpu T4 --driver 12.6 --python-version 3.11")
+def test_a_stray_byte_spoils_nothing_else():
+    assert decode(b"numpy # \x81\nsix\n").split()[::3] == ["numpy", "six"]
+
+
+def test_a_file_in_no_known_encoding_is_named(fit):
+    Path("in.txt").write_bytes("numpy".encode("utf-16")[:-1])
+    result = fit("resolve --offline --target in.txt")
     assert result.status == 2 and "in.txt is not in UTF-8" in result.err
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import codecs
-import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
+from paddle_fit.files import encoding_of
 from paddle_fit.text import ESCAPE_CODES, one_line
 
 _CHUNK = 1 << 21
@@ -16,8 +16,8 @@ _REACH = 700
 _MAX_HITS = 12
 _MAX_TRIES_PER_CHUNK = 400
 _DIGITS = b"0123456789"
-# Not UTF-32-BE: a log that was rotated while open begins with zeros too.
-_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le")
+_WESTERN = ("cp1252", "latin_1")
+"""These fit any damaged or mixed log, of which UTF-8 saves more."""
 
 
 class Hit(NamedTuple):
@@ -26,33 +26,26 @@ class Hit(NamedTuple):
     line: str
 
 
-def _narrow_text(data: bytes) -> str:
-    """Python and the libraries under it can write to one log, one in UTF-8 and one in GBK."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        lines = data.split(b"\n")
-        return (
-            "\n".join(map(_narrow_text, lines)) if lines[1:] else data.decode("gb18030", "replace")
-        )
+def _whole_characters(head: bytes) -> bytes:
+    """A log may stop inside a character, and one rotated while open begins with zeros."""
+    cut = max(head.rfind(b"\n"), head.rfind(b" ")) + 1 or len(head)
+    zeros = (len(head) - len(head.lstrip(b"\0"))) // 4 * 4
+    # Padding completes a space or a line end that is wider than one byte.
+    return head[zeros:cut] + bytes(-cut % 4 if 0 in head[zeros:] else 0)
 
 
 def _texts(stream: IO[bytes]) -> Iterator[str]:
-    data = stream.read(_CHUNK)
-    if (encoding := json.detect_encoding(data)) in _WIDE:
-        decoder = codecs.getincrementaldecoder(encoding)("replace")
-        while data:
-            yield decoder.decode(data)
-            data = stream.read(_CHUNK)
-        return
+    # Plain ASCII says nothing of the encoding, so the head is what follows it.
+    while len(data := stream.read(_CHUNK)) == _CHUNK and data.isascii():
+        yield data.decode()
+    data += stream.read(_REACH)  # The rest of a line that the chunk's end has cut.
+    encoding = encoding_of(_whole_characters(data))
+    decoder = codecs.getincrementaldecoder(
+        encoding if encoding and encoding not in _WESTERN else "utf_8"
+    )("replace")
     while data:
-        following = stream.read(_CHUNK)
-        # Cut at a byte that is never part of a longer character.
-        cut = (
-            (max(data.rfind(b"\n"), data.rfind(b" ")) + 1 or len(data)) if following else len(data)
-        )
-        yield _narrow_text(data[:cut])
-        data = data[cut:] + following
+        yield decoder.decode(data)
+        data = stream.read(_CHUNK)
 
 
 def _cleaned(text: str) -> str:

@@ -118,7 +118,7 @@ def test_the_library_that_the_loader_picks_reports_its_version(
         )
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/first:{tmp_path}/second")
     found = fit("detect --json").json["cuda_libraries"]["cudnn"]
-    assert found == {"path": f"{tmp_path}/first/libcudnn.so", "version": "8.4.1"}
+    assert found == {"path": f"{tmp_path}/first/libcudnn.so", "version": "8.4.1", "loads": True}
 
 
 def test_dlls_are_found_in_the_order_of_path(tmp_path):
