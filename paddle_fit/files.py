@@ -32,7 +32,7 @@ def encoding_of(data: bytes) -> str | None:
         cp_isolation=list(_PREFERENCE),
         steps=1,
         chunk_size=4096,
-        threshold=1.5,  # Above odd punctuation; below the zeros of UTF-16 read byte by byte.
+        threshold=2.1,  # Symbols alone score 2; UTF-16 read byte by byte scores up to 4.
         preemptive_behaviour=False,
         enable_fallback=False,
     )

@@ -19,6 +19,7 @@ TEXTS = st.lists(WORDS | ASCII, max_size=12).map("".join)
 @settings(max_examples=300)
 @given(TEXTS)
 @example("x[a,b]~=1.*\n")
+@example("^")
 @example("# coding: cp1252\n# 依赖")
 def test_text_comes_back_from_utf_8_and_from_every_marked_form_of_unicode(text):
     assert decode(text.encode()) == text
