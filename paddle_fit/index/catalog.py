@@ -20,6 +20,7 @@ from paddle_fit.events import Reporter
 from paddle_fit.files import unreadable
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message
 from paddle_fit.model.opposites import ALL
 from paddle_fit.model.release import Metadata, Release, allows_python
 from paddle_fit.model.urls import (
@@ -201,10 +202,7 @@ class IndexCatalog:
         try:
             return parse_time(link.uploaded or "") < cutoff
         except (ValueError, OverflowError):
-            raise BadInput(
-                f"pip's uploaded-prior-to is set, and no upload time is given for {link.url}.",
-                "Use an index that gives upload times, or unset it.",
-            ) from None
+            raise BadInput(Message("index.no-upload-time", url=link.url)) from None
 
     def _releases(self, name: str) -> list[Release]:
         by_version: dict[Version, list[tuple[_Preference, Link]]] = {}
@@ -245,10 +243,7 @@ class IndexCatalog:
         link = _link_to(url)
         parts = _split(filename_of(address))
         if parts and parts.tag and self._tags.rank(parts.tag) is None:
-            raise BadInput(
-                f"{link.filename} is not a wheel for the target's Python and platform.",
-                "Link to one that is.",
-            )
+            raise BadInput(Message("index.unsuited-wheel", filename=link.filename))
         if parts and (other := re.search(_OTHER_HASH, fragment)):
             self._check_hash(link, other[1], other[2].lower())
         if parts and "subdirectory=" not in fragment and "+" not in url.partition(":")[0]:
@@ -263,11 +258,11 @@ class IndexCatalog:
             link = Link(url)
             self._tasks[link.url, False] = Task(lambda: metadata)
         if metadata is None or canonical(metadata.name) != name:
-            raise BadInput(f"{url} is not the package {name}.", "Correct the requirement's name.")
+            raise BadInput(Message("index.another-package", url=url, name=name))
         try:
             return Release(name, Version(metadata.version), (link,), direct=True)
         except InvalidVersion:
-            raise BadInput(f"{url} has no valid version.", "Correct its metadata.") from None
+            raise BadInput(Message("index.invalid-version", url=url)) from None
 
     def _check_hash(self, link: Link, algorithm: str, expected: str) -> None:
         """Of a kind that downloads are not checked against."""
@@ -283,8 +278,9 @@ class IndexCatalog:
             raise unreadable("the file", path, error) from None
         if digest.hexdigest() != expected:
             raise OperationFailed(
-                f"{link.url} has the {algorithm} {digest.hexdigest()}, not the one in its URL.",
-                "The file has changed. Find out why, then correct the requirement.",
+                Message(
+                    "index.wrong-hash", url=link.url, algorithm=algorithm, found=digest.hexdigest()
+                )
             )
 
     def metadata(self, release: Release, may_build: bool = True) -> Metadata | None:

@@ -10,7 +10,10 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from urllib.parse import urlsplit
 
+from paddle_fit.errors import BadInput
 from paddle_fit.files import decode
+from paddle_fit.model.message import Message, Words
+from paddle_fit.text import one_line, without_credentials
 
 if TYPE_CHECKING:
     from optparse import OptionParser
@@ -46,16 +49,23 @@ class Line(NamedTuple):
     """Words among the options that belong to none."""
 
 
-def decode_requirements(data: bytes) -> str:
-    """Raises ValueError if the file is not in the encoding that it declares (PEP 263)."""
+def words_of(fault: Exception) -> Words:
+    """Our own message, or the first line of a library's."""
+    if fault.args and isinstance(fault.args[0], Message):
+        return fault.args[0]
+    return one_line(without_credentials(str(fault).partition("\n")[0]), 300)
+
+
+def decode_requirements(data: bytes, name: str) -> str:
+    """In the encoding that the file declares, if it does (PEP 263)."""
     declared = re.match(rb"(?:.*\n)??#.*?coding[:=][ \t]*([-\w.]+)", data)
     if not declared or data.startswith(b"\xef\xbb\xbf"):
-        return decode(data)
+        return decode(data, name)
     encoding = declared[1].decode()
     try:
         return data.decode(encoding)
     except (LookupError, ValueError):
-        raise ValueError(f"it declares the coding {encoding}, and cannot be read as that") from None
+        raise BadInput(Message("inputs.wrong-coding", name=name, encoding=encoding)) from None
 
 
 def logical_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -81,14 +91,17 @@ def _parser() -> OptionParser:
 
     class Parser(optparse.OptionParser):
         def error(self, msg: str) -> NoReturn:
+            unknown = re.fullmatch(r"no such option: (.*)", msg)
             raise ValueError(
-                re.sub(r"no such option: (.*)", r"pip has no option \1 for requirements files", msg)
+                Message("inputs.no-such-option", option=one_line(unknown[1], 200))
+                if unknown
+                else msg
             )
 
     def record(option: optparse.Option, _: str, value: str | None, parser: Parser) -> None:
         name = option.get_opt_string()
         if value == "" or (value and value.startswith("-") and name in _NAME_LISTS):
-            raise ValueError(f"{name} needs a value")
+            raise ValueError(Message("inputs.needs-a-value", name=name))
         if value and name.endswith(("index-url", "find-links")):
             urlsplit(value)  # For its ValueError, while the line is known.
         vars(parser.values)["given"].append((name, value or ""))
@@ -104,7 +117,7 @@ def _parser() -> OptionParser:
 def parse_line(text: str) -> Line:
     """Raises ValueError."""
     if len(text) > MAX_LINE:
-        raise ValueError(f"the line is over {MAX_LINE} characters")
+        raise ValueError(Message("inputs.long-line", limit=MAX_LINE))
     first_option = re.search(r"(?:^|\s)-", text)
     if not first_option:
         return Line(text.strip())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from paddle_fit.errors import OperationFailed
+from paddle_fit.model.message import Message, Words
 from paddle_fit.net.http import Http
 from paddle_fit.processes import run
 from paddle_fit.text import last_lines
@@ -12,7 +13,7 @@ from paddle_fit.text import last_lines
 BUILD_SECONDS = 3600
 
 
-def run_pip(pip: Sequence[str], arguments: Sequence[str], http: Http, task: str) -> str:
+def run_pip(pip: Sequence[str], arguments: Sequence[str], http: Http, task: Words) -> str:
     config = http.config
     # In variables, not flags: other users can read a command line, and URLs hold credentials.
     env = {
@@ -33,7 +34,10 @@ def run_pip(pip: Sequence[str], arguments: Sequence[str], http: Http, task: str)
     outcome = run([*pip, *arguments], BUILD_SECONDS, env, tethered=True)
     if outcome.status != 0:
         raise OperationFailed(
-            f"pip could not {task}:\n{last_lines(outcome.stderr or outcome.stdout, 14)}",
-            "Choose a version that has a wheel for this Python, or install what its build needs.",
+            Message(
+                "index.pip-failed",
+                task=task,
+                output=last_lines(outcome.stderr or outcome.stdout, 14),
+            )
         )
     return outcome.stdout

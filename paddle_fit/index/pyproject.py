@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from paddle_fit.errors import BadInput
+from paddle_fit.model.message import Message
 from paddle_fit.model.release import allows_python
 from paddle_fit.text import one_line
 
@@ -26,27 +27,27 @@ def dependencies(document: dict[str, Any], shown: str) -> list[str]:
         or "dependencies" in str(project.get("dynamic")).replace("optional-dependencies", "")
         or (not listed and _table(document, "tool", "poetry", "dependencies"))
     ):
-        raise BadInput(
-            f"{shown} has no static [project] dependencies.",
-            "List them there, or pass a requirements file.",
-        )
+        raise BadInput(Message("inputs.no-static-dependencies", shown=shown))
     for entry in listed:
         if not isinstance(entry, str):
             raise BadInput(
-                f"{shown}: the dependency {one_line(str(entry), 80)} is not a string.",
-                'Write it as "paddleocr>=2.7,<3".',
+                Message(
+                    "inputs.dependency-not-a-string", shown=shown, entry=one_line(str(entry), 80)
+                )
             )
     return listed
 
 
 def caveats(
     document: dict[str, Any], shown: str, pythons: Callable[[], Iterable[str]]
-) -> Iterator[str]:
+) -> Iterator[Message]:
     """What the project says that its list of dependencies does not carry."""
     for key in ("sources", "index", "constraint-dependencies", "override-dependencies"):
         if key in _table(document, "tool", "uv"):
-            yield f"{shown}: tool.uv.{key} has no effect here, as in pip."
+            yield Message("inputs.uv-setting", shown=shown, key=key)
     required = _table(document, "project").get("requires-python")
     for python in pythons() if isinstance(required, str) else ():
         if not allows_python(required, python):
-            yield f"{shown} requires Python {one_line(str(required))}; the target has {python}."
+            yield Message(
+                "inputs.other-python", shown=shown, required=one_line(str(required)), python=python
+            )

@@ -14,7 +14,7 @@ from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 
 from paddle_fit.errors import BadInput
-from paddle_fit.files import MAX_TEXT_FILE, decode, unreadable
+from paddle_fit.files import MAX_TEXT_FILE, decode, read_bytes
 from paddle_fit.index import pyproject
 from paddle_fit.index.lines import (
     Line,
@@ -23,12 +23,14 @@ from paddle_fit.index.lines import (
     heeded_options,
     logical_lines,
     parse_line,
+    words_of,
 )
 from paddle_fit.index.locations import absolute_url, parse_entry
 from paddle_fit.model.inputs import Inputs, UserRequirement, canonical
+from paddle_fit.model.message import Message, Words
 from paddle_fit.model.urls import as_url, inert_with_fragment, is_remote, local_path
 from paddle_fit.net.http import Http
-from paddle_fit.text import byte_size, listing, one_line, without_credentials
+from paddle_fit.text import one_line, without_credentials
 
 MAX_INCLUDE_DEPTH = 100
 MAX_REQUIREMENTS = 10_000
@@ -38,13 +40,13 @@ Markers = Callable[[], Sequence[Mapping[str, str]]]
 
 
 class _Place(NamedTuple):
-    where: str
+    where: Words
     """For messages: ``requirements.txt, line 3``."""
     origin: str
     constraint: bool = False
 
-    def fault(self, cause: object, hint: str = "Correct that line.") -> BadInput:
-        return BadInput(f"{self.where}: {cause}.", hint)
+    def fault(self, cause: Words, hint: Words = "") -> BadInput:
+        return BadInput(Message("inputs.bad-line", where=self.where, cause=cause), hint)
 
 
 def sha256_hashes(given: Sequence[str]) -> frozenset[str]:
@@ -55,12 +57,9 @@ def sha256_hashes(given: Sequence[str]) -> frozenset[str]:
     if given and not found:
         others = sorted({value[:6] for value in given} & {"sha384", "sha512"})
         raise ValueError(
-            "none of its hashes is a valid SHA-256, the only kind that is checked"
-            + (
-                f" (--hash={others[0]} is not supported; `pip hash FILE` gives one)"
-                if others
-                else ""
-            )
+            Message("inputs.other-hash", algorithm=others[0])
+            if others
+            else Message("inputs.no-valid-hash")
         )
     return found
 
@@ -93,7 +92,7 @@ class Reader:
         self._options: list[Option] = []
         self._options_of: dict[tuple[str, bool], list[Option]] = {}
         self._files = list(http.config.files)
-        self._warnings: list[str] = []
+        self._warnings: list[Message] = []
 
     @property
     def inputs(self) -> Inputs:
@@ -107,8 +106,8 @@ class Reader:
 
     def add_argument(self, text: str) -> None:
         if text.endswith((".txt", ".in", ".toml", ".lock")) and os.path.isfile(text):
-            raise BadInput(f"{text} is a file of requirements.", f"Pass it as -r {text}.")
-        self._add(text, _Place(COMMAND_LINE, COMMAND_LINE))
+            raise BadInput(Message("inputs.file-as-argument", text=text))
+        self._add(text, _Place(Message("inputs.command-line"), COMMAND_LINE))
 
     def add_file(self, name: str, constraint: bool = False) -> None:
         self._options += self._read(name, constraint, ())
@@ -119,29 +118,22 @@ class Reader:
         identity = name if is_url else os.path.abspath(name)
         if identity in including or len(including) > MAX_INCLUDE_DEPTH:
             chain = " -> ".join(os.path.basename(each) for each in (*including[-20:], identity))
-            raise BadInput(
-                f"Requirements files include each other without end: {chain}.",
-                "Remove one of the -r or -c lines.",
-            )
+            raise BadInput(Message("inputs.endless-includes", chain=chain))
         if (identity, constraint) in self._options_of:
             return self._options_of[identity, constraint]
         shown = one_line(without_credentials(name if is_url else os.path.normpath(name)))
         if re.fullmatch(r"pylock(\.[^.]+)?\.toml(\[.*\])?", os.path.basename(name)):
-            raise BadInput(
-                f"{shown} is a lock, which -r and -c do not take.",
-                "Install it with `paddle-fit install --lock FILE`.",
-            )
+            raise BadInput(Message("inputs.lock-as-requirements", shown=shown))
         data, options = self._content(name), []
         if name.lower().endswith(".toml"):
-            self._add_project(decode(data), shown, constraint)
+            self._add_project(decode(data, shown), shown, constraint)
         else:
-            try:
-                text = decode_requirements(data)
-            except ValueError as fault:
-                raise BadInput(f"{shown}: {fault}.", "Correct its coding line.") from None
+            text = decode_requirements(data, shown)
             origin = f"{'-c' if constraint else '-r'} {shown}"
             for number, line in logical_lines(text):
-                place = _Place(f"{shown}, line {number}", origin, constraint)
+                place = _Place(
+                    Message("inputs.line", file=shown, number=number), origin, constraint
+                )
                 options += self._add_line(line, name, place, (*including, identity))
         return self._options_of.setdefault((identity, constraint), _last_uses(options))
 
@@ -149,16 +141,7 @@ class Reader:
         if is_remote(name):
             return self._http.body(self._http.open(name), MAX_TEXT_FILE)
         path = _path_of(name)
-        try:
-            with path.open("rb") as stream:
-                data = stream.read(MAX_TEXT_FILE + 1)
-        except OSError as error:
-            raise unreadable("a requirements file", path, error) from None
-        if len(data) > MAX_TEXT_FILE:
-            raise BadInput(
-                f"{path} is over {byte_size(MAX_TEXT_FILE)}, the limit for a requirements file.",
-                "Check that it is the right file.",
-            )
+        data = read_bytes(path, "a requirements file", MAX_TEXT_FILE)
         self._files.append(path)
         return data
 
@@ -170,7 +153,7 @@ class Reader:
             heeded = heeded_options(line)
             hashes = sha256_hashes([value for option, value in heeded if option == "--hash"])
         except ValueError as fault:
-            raise place.fault(one_line(without_credentials(str(fault)), 300)) from None
+            raise place.fault(words_of(fault)) from None
         self._warn_of_skipped(line, heeded, place)
         configured = any(option == "--config-settings" for option, _ in heeded)
         if line.requirement:
@@ -193,8 +176,7 @@ class Reader:
         skipped += [repr(one_line(without_credentials(word), 60)) for word in line.stray[:3]]
         if skipped:
             self._warnings.append(
-                f"{place.where}: {listing(skipped)} has no effect there, as in pip. Give each "
-                "requirement or option a line of its own, and --hash the line of its requirement."
+                Message("inputs.skipped-options", where=place.where, skipped=skipped)
             )
 
     def _included(self, file: str, value: str, place: _Place) -> str:
@@ -204,11 +186,11 @@ class Reader:
                 return included
             found = os.path.exists(_path_of(included))
         except ValueError:
-            raise place.fault("that is not a valid URL") from None
+            raise place.fault(Message("inputs.invalid-url")) from None
         if is_remote(file):
-            raise place.fault("a file on the network may not include one on this machine")
+            raise place.fault(Message("inputs.local-include"))
         if not found:
-            raise place.fault(f"there is no file {one_line(included)}")
+            raise place.fault(Message("inputs.no-included-file", path=one_line(included)))
         return included
 
     def _find_links(self, file: str, value: str) -> str:
@@ -228,7 +210,9 @@ class Reader:
         document = parse_toml(text, shown)
         for entry in pyproject.dependencies(document, shown):
             line = text.count("\n", 0, max(text.find(entry), 0)) + 1
-            self._add(entry, _Place(f"{shown}, line {line}", shown, constraint))
+            self._add(
+                entry, _Place(Message("inputs.line", file=shown, number=line), shown, constraint)
+            )
         targets = self._markers or list
         self._warnings += pyproject.caveats(
             document, shown, lambda: [target["python_full_version"] for target in targets()]
@@ -245,24 +229,25 @@ class Reader:
     ) -> None:
         if len(self._wanted[place.constraint]) >= MAX_REQUIREMENTS:
             raise place.fault(
-                f"more than {MAX_REQUIREMENTS} requirements", "Check that it is the right file."
+                Message("inputs.too-many", limit=MAX_REQUIREMENTS), Message("inputs.check-the-file")
             )
         if editable and place.constraint:
-            raise place.fault("a constraint cannot be editable", "Move it to a requirements file.")
+            raise place.fault(Message("inputs.editable-constraint"), Message("inputs.move-it"))
         try:
             requirement = self._requirement(text.strip(), editable)
         except (ValueError, RecursionError) as fault:
             raise place.fault(
-                f"{one_line(without_credentials(text), 200)!r} is not a valid requirement: "
-                f"{str(fault).splitlines()[0][:200]}",
-                "Write it as pip expects, such as paddleocr>=2.7,<3.",
+                Message(
+                    "inputs.invalid-requirement",
+                    text=one_line(without_credentials(text), 200),
+                    fault=words_of(fault),
+                ),
+                Message("inputs.write-as-pip-expects"),
             ) from None
         if requirement is None:
             return
         if place.constraint and requirement.extras:
-            self._warnings.append(
-                f"{place.where}: a constraint's extras have no effect, and pip refuses them."
-            )
+            self._warnings.append(Message("inputs.constraint-extras", where=place.where))
         self._wanted[place.constraint].append(
             UserRequirement(requirement, place.origin, hashes, editable, configured)
         )
@@ -273,7 +258,7 @@ class Reader:
         if entry.url and entry.marker and not self._may_apply(Marker(entry.marker)):
             return None
         if _is_file_url(entry.url) and not os.path.exists(local_path(entry.url)):
-            raise InvalidRequirement("there is no such file or folder")
+            raise InvalidRequirement(Message("inputs.no-such-path"))
         if entry.named or not entry.url:
             requirement = Requirement(entry.text() if entry.named else text)
         else:
@@ -299,7 +284,7 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
     try:
         return tomli.loads(text)
     except (tomli.TOMLDecodeError, RecursionError) as fault:
-        raise BadInput(f"{name} is not valid TOML: {fault}.", "Correct that line.") from None
+        raise BadInput(Message("inputs.invalid-toml", name=name, fault=str(fault))) from None
 
 
 def read_inputs(

@@ -12,7 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from paddle_fit.errors import BadInput
+from paddle_fit.index.lines import words_of
 from paddle_fit.index.pip import run_pip
+from paddle_fit.model.message import Message
 from paddle_fit.model.release import Metadata
 from paddle_fit.net.http import Http
 from paddle_fit.wheel.metadata import MAX_METADATA, header_fields, parse_metadata
@@ -32,7 +34,7 @@ def _descriptions(path: Path) -> Iterator[tuple[str, bytes]]:
     with tarfile.open(path, "r|*") as tar:
         for count, member in enumerate(tar):
             if count > _MAX_MEMBERS or member.offset_data + member.size > _MAX_UNPACKED:
-                raise tarfile.TarError("it unpacks to too much")
+                raise tarfile.TarError(Message("index.unpacks-to-too-much"))
             found = re.fullmatch(_TOP_LEVEL, member.name)
             if found and member.isfile() and (stream := tar.extractfile(member)):
                 yield found[1], stream.read(MAX_METADATA)
@@ -70,7 +72,7 @@ def static_metadata(path: Path) -> Metadata | None:
         files = dict(_descriptions(path))
     except (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, zlib.error) as fault:
         raise BadInput(
-            f"{path.name} is not a usable sdist: {fault}.", "Choose another version."
+            Message("index.unusable-sdist", name=path.name, fault=words_of(fault))
         ) from None
     info = files.get("PKG-INFO", b"")
     fields = header_fields(info)
@@ -85,7 +87,10 @@ def source_tree_metadata(http: Http, location: str) -> tuple[Metadata, str | Non
     flags = ["--dry-run", "--quiet", "--no-deps", "--ignore-installed", "--ignore-requires-python"]
     arguments = ["install", *flags, "--report", "-", "--", location]
     report = run_pip(
-        [sys.executable, "-m", "pip"], arguments, http, f"read the requirements of {location}"
+        [sys.executable, "-m", "pip"],
+        arguments,
+        http,
+        Message("index.read-requirements", location=location),
     )
     item = json.JSONDecoder().raw_decode(report, report.index("{"))[0]["install"][0]
     fields = item["metadata"]

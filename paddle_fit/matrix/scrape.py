@@ -22,6 +22,7 @@ from paddle_fit.model.build import (
 )
 from paddle_fit.model.evidence import Evidence
 from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message, Words
 from paddle_fit.model.urls import as_url, is_remote, local_path
 from paddle_fit.net.http import Http
 from paddle_fit.net.pages import fetch_page
@@ -41,8 +42,8 @@ class Listing(NamedTuple):
     links: Sequence[Link] = ()
 
     @property
-    def problem(self) -> str:
-        return self.error.message if self.error else f"{self.page} lists no Paddle wheel."
+    def problem(self) -> Words:
+        return self.error.cause if self.error else Message("matrix.no-wheel-listed", page=self.page)
 
     @property
     def host_is_silent(self) -> bool:
@@ -96,9 +97,7 @@ def _scrape_paddle(http: Http) -> list[Listing]:
 def _scrape_folder(source: str) -> list[Listing]:
     folder = local_path(source)
     if not folder.exists():
-        raise BadInput(
-            f"--source {folder} does not exist.", "Give pypi, paddle, a URL or a folder of wheels."
-        )
+        raise BadInput(Message("matrix.no-such-source", folder=folder))
     # As deep as Paddle's own layout: stable/<channel>/<project>/<file>.
     paths = sorted(p for depth in range(4) for p in folder.glob("*/" * depth + "paddlepaddle*.whl"))
     links = [Link(as_url(str(path)), size=path.stat().st_size) for path in paths or [folder]]

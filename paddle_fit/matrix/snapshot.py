@@ -10,9 +10,11 @@ from typing import Any
 
 from paddle_fit import facts
 from paddle_fit.cache.folder import digest
-from paddle_fit.files import malformed_as, read_bytes, require_known_format
+from paddle_fit.errors import BadInput
+from paddle_fit.files import read_bytes, require_known_format
 from paddle_fit.model.build import PROJECTS, Build, Matrix, WheelFile, parse_version
 from paddle_fit.model.evidence import Coverage, Evidence, SystemNeeds
+from paddle_fit.model.message import Message
 from paddle_fit.model.platform import Platform
 from paddle_fit.model.versions import optional_dotted, optional_text
 
@@ -110,20 +112,26 @@ def _check_row(build: Build) -> None:
             re.fullmatch(_SAFE_FILE, f"{f.tag} {f.url} {f.sha256}", re.ASCII) for f in build.files
         )
     ):
-        raise ValueError("a build has a malformed field")
+        raise ValueError(Message("matrix.malformed-field"))
 
 
 def read_snapshot(path: Path, trusted: bool = False) -> Matrix:
     """``trusted`` skips the checks, for the file that ships in the package."""
     data = read_bytes(path, "a matrix snapshot", MAX_SNAPSHOT)
-    hint = "Copy it again, or make a new one with `paddle-fit matrix update`."
-    with malformed_as(f"{path} is corrupt or not a matrix snapshot", hint):
+    try:
         document = json.loads(data)
         require_known_format(document["format"], FORMAT, path, "snapshot")
         builds = [build_from_json(row) for row in document["builds"]]
         if not trusted:
             if _content_id(document["builds"]) != document["id"]:
-                raise ValueError("its content does not match its id")
+                raise ValueError(Message("matrix.wrong-id"))
             for build in builds:
                 _check_row(build)
         return Matrix(builds, document["id"], str(document["created"]))
+    except KeyError as fault:
+        raise BadInput(
+            Message("matrix.corrupt", path=path, cause=Message("matrix.no-key", key=str(fault)))
+        ) from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as fault:
+        cause = next((each for each in fault.args if isinstance(each, Message)), str(fault))
+        raise BadInput(Message("matrix.corrupt", path=path, cause=cause)) from None

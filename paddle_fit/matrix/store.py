@@ -17,6 +17,7 @@ from paddle_fit.locks import exclusive
 from paddle_fit.matrix.merging import with_knowledge_of
 from paddle_fit.matrix.snapshot import BUNDLED, read_heading, read_snapshot, serialise
 from paddle_fit.model.build import Matrix
+from paddle_fit.model.message import Message
 
 KEPT_SNAPSHOTS = 30
 
@@ -55,7 +56,7 @@ class Store:
             try:
                 cached = read_snapshot(self._folder / f"{state['current']}.json")
             except BadInput as error:
-                self._reporter.warn(f"{error.message} The bundled snapshot is used instead.")
+                self._reporter.warn(Message("matrix.bundled-instead", cause=error.cause))
             else:
                 if state["base"] == self.bundled.id:
                     return cached
@@ -93,7 +94,7 @@ class Store:
             # The pointer moves last, so it never names a file that is not whole.
             write_atomically(self._folder / "state", json.dumps(state))
         except OperationFailed as error:
-            self._reporter.warn(f"What was learned is not kept. {error.message}")
+            self._reporter.warn(Message("matrix.not-kept", cause=error.cause))
         self._prune(keep=path)
         return saved
 
@@ -126,8 +127,9 @@ class Store:
         matches = [entry for entry in self.entries() if entry.id.startswith(wanted)]
         if len(matches) != 1:
             raise BadInput(
-                f"{'Several snapshots start with' if matches else 'No snapshot or file is named'} "
-                f"{name!r}.",
-                "`paddle-fit matrix list` shows the snapshots on this machine.",
+                Message("matrix.several-snapshots", name=name)
+                if matches
+                else Message("matrix.no-snapshot", name=name),
+                Message("matrix.list-them"),
             )
         return read_snapshot(matches[0].path, trusted=matches[0] == self.bundled)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import calendar
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paddle_fit.errors import (
     BadInput,
@@ -15,23 +14,17 @@ from paddle_fit.errors import (
 )
 from paddle_fit.events import Reporter
 from paddle_fit.matrix.merging import inspected
-from paddle_fit.matrix.scrape import Listing, apply_listings, scrape
 from paddle_fit.matrix.store import Store
 from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build, Matrix, WheelFile
+from paddle_fit.model.message import Message
 from paddle_fit.model.urls import as_url, host_of, is_remote
-from paddle_fit.net.http import Http
 from paddle_fit.net.mirrors import mirrors
-from paddle_fit.net.pipconfig import PYPI
-from paddle_fit.net.ranges import identify
-from paddle_fit.text import listing
 from paddle_fit.threads import Task, in_parallel
-from paddle_fit.wheel.inspection import Inspection, read_quickly
-from paddle_fit.wheel.opening import (
-    download_wheel,
-    measure_wheel,
-    measure_with_progress,
-    open_wheel,
-)
+
+if TYPE_CHECKING:
+    from paddle_fit.matrix.scrape import Listing
+    from paddle_fit.net.http import Http
+    from paddle_fit.wheel.inspection import Inspection
 
 FRESH_SECONDS = 7 * 86400
 RETRY_SECONDS = 3600
@@ -61,6 +54,10 @@ class MatrixUpdater:
             return True
         last: Any = self._store.state()["reads"].get(source)
         if last is None and source == PYPI_SOURCE:
+            import calendar
+
+            from paddle_fit.net.pipconfig import PYPI
+
             made = calendar.timegm(time.strptime(self._store.bundled.created, "%Y-%m-%dT%H:%M:%SZ"))
             last = {"address": PYPI, "again": made + FRESH_SECONDS}
         return not last or last["address"] != self._address(source) or time.time() > last["again"]
@@ -72,12 +69,16 @@ class MatrixUpdater:
         offline = self._http.offline
         stale = [s for s in sources if (s.startswith("file:") if offline else self._is_stale(s))]
         if stale:
+            from paddle_fit.matrix.scrape import scrape
+
             if PADDLE_SOURCE in stale:
                 self._try_file_hosts()
             self._apply(scrape(self._http, stale))
 
     def _try_file_hosts(self) -> None:
         """Beside the index, so that the waits for silent hosts overlap."""
+        from paddle_fit.net.ranges import identify
+
         samples = {
             host_of(b.files[0].url): b.files[0].url
             for b in self.matrix
@@ -88,23 +89,26 @@ class MatrixUpdater:
 
     def update(self, sources: Sequence[str]) -> None:
         """Read the sources now. Fails only if none of them gave anything."""
+        from paddle_fit.matrix.scrape import scrape
+
         listings = scrape(self._patient, sources)
         self._apply(listings)
         if not any(each.builds for each in listings):
-            raise OperationFailed(
-                "No source could be read; the matrix is unchanged.",
-                "Check the network, or name a mirror with --source or --index-url.",
-            )
+            raise OperationFailed(Message("matrix.nothing-read"))
 
     def _apply(self, listings: list[Listing]) -> None:
+        from paddle_fit.matrix.scrape import apply_listings
+
         reads = {}
         for source in dict.fromkeys(each.source for each in listings):
             pages = [each for each in listings if each.source == source]
             failed = [each for each in pages if not each.builds]
             if problems := list(dict.fromkeys(e.problem for e in failed if not e.host_is_silent)):
-                more = f" (and {len(problems) - 2} more)" if len(problems) > 2 else ""
+                first, more = problems[:2], len(problems) - 2
                 self._reporter.warn(
-                    f"Source {source}: {' '.join(problems[:2])}{more} Its earlier rows are kept."
+                    Message("matrix.many-pages-failed", source=source, problems=first, more=more)
+                    if more > 0
+                    else Message("matrix.pages-failed", source=source, problems=first)
                 )
             down = len(failed) == len(pages) or any(e.error and e.error.transient for e in failed)
             again = time.time() + (RETRY_SECONDS if down else FRESH_SECONDS)
@@ -141,6 +145,9 @@ class MatrixUpdater:
         self.record([(*candidate, each) for candidate, each in zip(candidates, found) if each])
 
     def _read(self, file: WheelFile) -> Inspection | None:
+        from paddle_fit.wheel.inspection import read_quickly
+        from paddle_fit.wheel.opening import measure_wheel, open_wheel
+
         try:
             if not is_remote(file.url):
                 return measure_wheel(self._http, file.link, self._reporter)
@@ -150,15 +157,17 @@ class MatrixUpdater:
             )
         except BadInput as error:
             self.dead.add(file.url)
-            self._reporter.warn(error.message)
+            self._reporter.warn(error.cause)
         except Unreachable:
             pass
         except NetworkError as error:
-            self._reporter.warn(error.message)
+            self._reporter.warn(error.cause)
         return None
 
     def answering_url(self, file: WheelFile) -> str | None:
         """The file's URL or a mirror's, whichever serves it. Notes the file if it is gone."""
+        from paddle_fit.net.ranges import identify
+
         self.tried.add(file.url)
         statuses = []
         for url in mirrors(file.url):
@@ -173,6 +182,8 @@ class MatrixUpdater:
 
     def measure(self, builds: Sequence[Build]) -> int:
         """Scan one file of each build, saving after each. Returns how many failed."""
+        from paddle_fit.wheel.opening import measure_wheel
+
         failures = 0
         for number, build in enumerate(builds, 1):
             file = max(
@@ -181,27 +192,34 @@ class MatrixUpdater:
             if not self.can_ask(file):
                 failures += 1
                 continue
-            self._reporter.notice(f"[{number}/{len(builds)}] {build}, {build.platform}")
+            self._reporter.notice(
+                Message(
+                    "matrix.measuring-build",
+                    number=number,
+                    count=len(builds),
+                    build=build,
+                    platform=build.platform,
+                )
+            )
             try:
                 if is_remote(file.url) and not self.answering_url(file):
-                    raise NetworkError(f"{file.url} does not answer.")
+                    raise NetworkError(Message("net.no-answer", host=file.url))
                 self.record(
                     [(build, file, measure_wheel(self._patient, file.link, self._reporter))]
                 )
             except (BadInput, OperationFailed) as error:
                 failures += 1
-                self._reporter.warn(error.message)
+                self._reporter.warn(error.cause)
         self.report_silent_hosts()
         return failures
 
     def download_and_measure(self, build: Build, file: WheelFile) -> None:
         """Through the download cache, for a wheel that is about to be needed whole."""
+        from paddle_fit.wheel.opening import download_wheel, measure_with_progress
+
         archive = download_wheel(self._patient, file.link, self._reporter)
         self.record([(build, file, measure_with_progress(archive, self._reporter))])
 
     def report_silent_hosts(self) -> None:
         if hosts := sorted(self._http.silent_hosts):
-            self._reporter.warn(
-                f"No answer from {listing(hosts, 'or')}: what the matrix holds from there is "
-                "unconfirmed. The next try is within an hour."
-            )
+            self._reporter.warn(Message("matrix.silent-hosts", hosts=hosts))

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from paddle_fit.errors import BadInput
+from paddle_fit.model.message import Message
 
 _FILENAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,240}")
 
@@ -39,7 +40,7 @@ def host_of(url: str) -> str:
     try:
         return urlsplit(url).netloc.rpartition("@")[2].lower()
     except ValueError:
-        raise BadInput(f"{url} is not a valid URL.", "Check its host name.") from None
+        raise BadInput(Message("net.invalid-url", url=url)) from None
 
 
 def as_url(location: str) -> str:

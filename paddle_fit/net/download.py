@@ -18,6 +18,7 @@ from paddle_fit.events import Advance, no_progress
 from paddle_fit.files import write_atomically
 from paddle_fit.locks import exclusive
 from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message
 from paddle_fit.model.urls import is_plain_filename, is_remote, local_path
 from paddle_fit.net.http import Http
 from paddle_fit.net.mirrors import mirrors
@@ -95,9 +96,7 @@ class Download:
 
     def __init__(self, http: Http, link: Link) -> None:
         if not is_plain_filename(link.filename):
-            raise BadInput(
-                f"{link.url} does not end in a plain file name.", "Link to the file itself."
-            )
+            raise BadInput(Message("net.not-a-file-name", url=link.url))
         self._http, self._link = http, link
         self._place = ("wheels", (link.sha256 or digest(link.url))[:24])
         self._mirrors = Mirrors(mirrors(link.url))
@@ -171,9 +170,7 @@ class Download:
             advance(-sum(record.progress.done.values()) if record else 0)
             for name in (".journal", ".partial"):
                 (self._folder / name).unlink(missing_ok=True)
-        raise fault or OperationFailed(
-            f"{self._link.url} keeps changing while it is downloaded.", "Try again later."
-        )
+        raise fault or OperationFailed(Message("net.keeps-changing", url=self._link.url))
 
     def discard(self) -> None:
         """Remove the file, which is kept in another form, but not the record of its hash."""
@@ -184,15 +181,19 @@ class Download:
         if self._link.sha256 in (None, sha256):
             return None
         return OperationFailed(
-            f"{self._link.filename} has SHA-256 {sha256}, but {self._link.sha256} was expected.",
-            "The file was changed or damaged at its source. Try another mirror, or lock again.",
+            Message(
+                "net.wrong-hash",
+                name=self._link.filename,
+                sha256=sha256,
+                expected=self._link.sha256,
+            )
         )
 
     def _unsoundness(self, followed: bool) -> OperationFailed | None:
         """With no published hash, the zip's checksums still show a spliced or cut file."""
         unproven = not (self._link.sha256 or followed) and self._link.filename.endswith(".whl")
         if unproven and not _is_sound_zip(self._folder / ".partial"):
-            return OperationFailed(f"{self._link.url} is not a sound wheel.", "Try another mirror.")
+            return OperationFailed(Message("net.unsound-wheel", url=self._link.url))
         return None
 
     def _save(self, progress: Progress, **more: str) -> None:
@@ -236,7 +237,7 @@ class Download:
         try:
             transfer.run(advance, self._save)
         except NetworkError as error:
-            error.hint += " What was downloaded is kept: run the command again to resume."
+            error.add_hint(Message("net.resume"))
             raise
         finally:
             hashing.wait()

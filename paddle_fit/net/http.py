@@ -10,10 +10,11 @@ from urllib.parse import unquote, urlsplit
 
 from paddle_fit.cache.folder import Cache
 from paddle_fit.errors import NetworkError, Unreachable
+from paddle_fit.model.message import Message
 from paddle_fit.model.urls import host_of
 from paddle_fit.net.pipconfig import PipConfig
 from paddle_fit.net.retry import Attempts, Mirrors
-from paddle_fit.text import byte_size, without_credentials
+from paddle_fit.text import without_credentials
 from paddle_fit.threads import Task
 
 if TYPE_CHECKING:
@@ -81,9 +82,7 @@ class Http:
         """Send one request and return a good answer whose body is still unread."""
         url = self.adopt(url)
         if self.offline:
-            raise Unreachable(
-                f"{url} is needed and is not in the cache.", "Run the command without --offline."
-            )
+            raise Unreachable(Message("net.not-cached", url=url))
         response = (
             self._send_or_give_up(url, headers) if self.impatient else self._send(url, headers)
         )
@@ -92,8 +91,8 @@ class Http:
             return response
         response.close()
         raise NetworkError(
-            f"{url} answered HTTP {status}.",
-            "Check the credentials in pip's configuration or .netrc." if status == 401 else "",
+            Message("net.status", url=url, status=status),
+            Message("net.check-the-credentials") if status == 401 else "",
             status,
             _retry_after(response.headers.get("Retry-After", "")),
         )
@@ -114,7 +113,7 @@ class Http:
             )
         except transport.FAULTS as fault:
             raise NetworkError(
-                f"Cannot reach {host_of(url)}: {transport.describe(fault)}."
+                Message("net.cannot-reach", host=host_of(url), fault=transport.describe(fault))
             ) from None
         self._note_answer(host_of(url))
         return response
@@ -133,7 +132,7 @@ class Http:
                 return attempt.result()
             self.cache.put("hosts", host, True)
             self.silent_hosts.add(host)
-        raise Unreachable(f"{host} does not answer.")
+        raise Unreachable(Message("net.no-answer", host=host))
 
     def _note_answer(self, host: str) -> None:
         if host not in self._answering_hosts:
@@ -162,7 +161,11 @@ class Http:
                     since = time.monotonic()
         except transport.FAULTS as fault:
             raise NetworkError(
-                f"The connection to {host_of(response.url)} broke: {transport.describe(fault)}."
+                Message(
+                    "net.connection-broke",
+                    host=host_of(response.url),
+                    fault=transport.describe(fault),
+                )
             ) from None
 
     def body(self, response: Response, limit: int) -> bytes:
@@ -178,8 +181,7 @@ class Http:
                 return bytes(data)
         response.close()
         raise NetworkError(
-            f"{response.url} is over the limit of {byte_size(limit)}.",
-            "Check that the address is the right one.",
+            Message("net.over-the-limit", url=response.url, limit=limit),
             status=response.status_code,
         )
 

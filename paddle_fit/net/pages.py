@@ -13,6 +13,7 @@ from urllib.parse import urljoin
 from paddle_fit.errors import NetworkError
 from paddle_fit.files import read_text, unreadable
 from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message, Words
 from paddle_fit.model.urls import filename_of, inert, is_plain_filename, is_remote, local_path
 from paddle_fit.net.http import Http
 from paddle_fit.text import without_credentials
@@ -57,7 +58,7 @@ def _local_links(url: str, wanted: FileFilter) -> list[Link]:
     if index.is_file():
         return parse_page(read_text(index, "an index page", MAX_PAGE), index.as_uri(), wanted)
     if not path.is_dir():
-        raise NetworkError(f"{path} does not exist.", "Check the path.", status=404)
+        raise NetworkError(Message("net.no-such-path", path=path), status=404)
     return _files_in(path, wanted)
 
 
@@ -122,14 +123,12 @@ def _anchors(text: str, url: str) -> list[tuple[str, dict[str, str]]]:
         # No close(): it takes quadratic time over an unfinished tag, which is no link anyway.
         Parser().feed(text)
     except (AssertionError, NotImplementedError, ValueError) as fault:
-        raise _invalid_page(url, fault) from None
+        raise _invalid_page(url, str(fault)) from None
     return found
 
 
-def _invalid_page(url: str, fault: Exception) -> NetworkError:
-    return NetworkError(
-        f"{url} is not a valid index page: {fault}.", "Check the address.", status=200
-    )
+def _invalid_page(url: str, fault: Words) -> NetworkError:
+    return NetworkError(Message("net.invalid-page", url=url, fault=fault), status=200)
 
 
 def _html_links(text: str, url: str, wanted: FileFilter) -> Iterator[Link | None]:
@@ -157,7 +156,7 @@ def _json_links(text: str, url: str, wanted: FileFilter) -> Iterator[Link | None
     try:
         page = json.loads(text)
         if not str(page.get("meta", {}).get("api-version", "1.0")).startswith("1."):
-            raise ValueError("its API version is not 1.x")
+            raise _invalid_page(url, Message("net.api-version"))
         for project in page.get("projects", ()):
             target = _absolute(f"{project['name']}/", url, url)
             yield Link(target) if target else None
@@ -166,7 +165,7 @@ def _json_links(text: str, url: str, wanted: FileFilter) -> Iterator[Link | None
             if wanted(entry.get("filename") or filename_of(entry["url"])):
                 yield _json_link(entry, url)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as fault:
-        raise _invalid_page(url, fault) from None
+        raise _invalid_page(url, str(fault)) from None
 
 
 def _json_link(entry: dict[str, Any], url: str) -> Link | None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_fit.errors import BadInput
 from paddle_fit.files import read_text
+from paddle_fit.model.message import Message, Words
 from paddle_fit.model.opposites import ALL, Opposites
 from paddle_fit.net.pipvalues import parse_cutoff
 from paddle_fit.text import one_line, without_credentials
@@ -67,18 +68,20 @@ _INSTALL_VALUES = ("target", "root", "prefix", "python")
 class Setting(NamedTuple):
     key: str
     value: str
-    where: str
+    where: Words
     """``PIP_NO_DEPS``, or ``no-deps in /etc/pip.conf``."""
 
-    def invalid(self, expected: str) -> BadInput:
+    def invalid(self, expected: Message) -> BadInput:
         shown = one_line(without_credentials(self.value), 80)
-        return BadInput(f"pip's setting {self.where} is {shown!r}, not {expected}.", "Correct it.")
+        return BadInput(
+            Message("inputs.invalid-setting", where=self.where, shown=shown, expected=expected)
+        )
 
     @property
     def is_on(self) -> bool:
         if self.value.lower() not in ("1", "true", "yes", "on", "y", "t"):
             if self.value.lower() not in ("0", "false", "no", "off", "n", "f"):
-                raise self.invalid("yes or no")
+                raise self.invalid(Message("inputs.yes-or-no"))
             return False
         return True
 
@@ -143,9 +146,12 @@ class PipConfig(NamedTuple):
     def require_supported(self, installing: bool = False) -> None:
         for setting in (*self.unsupported, *(self.unsupported_by_install if installing else ())):
             raise BadInput(
-                f"pip's setting {setting.where} would change the result, and paddle-fit does "
-                f"not support pip's --{setting.key}.",
-                f"Unset it for this command; PIP_CONFIG_FILE={os.devnull} skips pip's files.",
+                Message(
+                    "inputs.unsupported-setting",
+                    where=setting.where,
+                    key=setting.key,
+                    devnull=os.devnull,
+                )
             )
 
 
@@ -181,14 +187,15 @@ def _file_settings(files: tuple[Path, ...]) -> Iterator[Setting]:
             parser.read_string(read_text(path, "pip's configuration"), str(path))
         except configparser.Error as error:
             raise BadInput(
-                f"pip's configuration {path} is malformed ({type(error).__name__}).",
-                "Run `pip config debug` and correct the file.",
+                Message("inputs.malformed-configuration", path=path, fault=type(error).__name__)
             ) from None
         for section, settings in sections.items():
             if parser.has_section(section):
                 for name, value in parser.items(section):
                     key = name.replace("_", "-").removeprefix("--")
-                    settings[key] = Setting(key, value, f"{key} in {path}")
+                    settings[key] = Setting(
+                        key, value, Message("inputs.key-in-file", key=key, path=path)
+                    )
     for settings in sections.values():
         yield from settings.values()
 
@@ -197,16 +204,16 @@ def _seconds(setting: Setting) -> float:
     with suppress(ValueError):
         if 0 < float(setting.value) < float("inf"):
             return float(setting.value)
-    raise setting.invalid("a number of seconds")
+    raise setting.invalid(Message("inputs.seconds"))
 
 
 def _with_setting(config: PipConfig, setting: Setting) -> PipConfig:
     key, value = setting.key, setting.value
     # To pip, both are part of the value, which then names nothing.
     if key in (*_TEXTS, *_NAME_LISTS, *_LISTS) and value.startswith(("'", '"')):
-        raise setting.invalid("a value without quotes")
+        raise setting.invalid(Message("inputs.without-quotes"))
     if key in (*_TEXTS, *_NAME_LISTS) and re.search(r"\s[#;]", value):
-        raise setting.invalid("a value without a comment after it")
+        raise setting.invalid(Message("inputs.without-a-comment"))
     if key in _TEXTS:
         return config._with(key, value)
     if key in _LISTS:
@@ -219,7 +226,7 @@ def _with_setting(config: PipConfig, setting: Setting) -> PipConfig:
         try:
             return config._replace(uploaded_prior_to=parse_cutoff(value))
         except (ValueError, OverflowError, OSError):
-            raise setting.invalid("a time such as 2025-01-31T00:00:00Z, or P7D") from None
+            raise setting.invalid(Message("inputs.time")) from None
     names = ",".join(value.replace(",", " ").split())
     if key in _NAME_LISTS:
         return config.with_option(key, names)

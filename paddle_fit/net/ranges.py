@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from paddle_fit.errors import NetworkError, RangesUnsupported
 from paddle_fit.files import unreadable
+from paddle_fit.model.message import Message
 from paddle_fit.net.http import Http
 from paddle_fit.net.retry import Attempts
 
@@ -74,7 +75,7 @@ def _open_range(http: Http, url: str, start: int, end: int) -> Response:
     if not _span_of(response) and "html" in response.headers.get("Content-Type", ""):
         response.close()
         # Paddle's index answers 200 with a page for files that it does not have.
-        raise NetworkError(f"{url} answers with a web page, not a file.", status=404)
+        raise NetworkError(Message("net.page-for-file", url=url), status=404)
     return response
 
 
@@ -106,15 +107,14 @@ def stream_range(
                 yield chunk[: end - position]
                 position += len(chunk)
             if position < end:
-                raise NetworkError(f"{url} ended early.")
+                raise NetworkError(Message("net.ended-early", url=url))
         if position >= end:
             return
 
 
 def _no_ranges(url: str) -> RangesUnsupported:
     return RangesUnsupported(
-        f"{url} is served without HTTP ranges, so no part of it can be read alone.",
-        "Download the file, or leave out --quick.",
+        Message("net.no-ranges", url=url),
         status=200,
     )
 
@@ -152,7 +152,6 @@ class RemoteBlob:
     def _require_same_file(self, url: str, identity: Identity) -> None:
         if identity.size != self.size:
             raise NetworkError(
-                f"{url} is not the size that it was listed with.",
-                "The file has changed; run the command again.",
+                Message("net.wrong-size", url=url),
                 status=409,
             )

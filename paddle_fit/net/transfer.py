@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from paddle_fit.errors import OperationFailed
 from paddle_fit.events import Advance
+from paddle_fit.model.message import Message
 from paddle_fit.net.http import Http
 from paddle_fit.net.ranges import AS_STORED, Identity, identity_of, stream_range
 from paddle_fit.net.retry import Attempts, Mirrors
@@ -43,9 +44,7 @@ class Progress(NamedTuple):
 
 def _refuse_past_limit(url: str, size: int) -> None:
     if size > MAX_DOWNLOAD:
-        raise OperationFailed(
-            f"{url} is over the limit of 16 GB for one file.", "Check the address."
-        )
+        raise OperationFailed(Message("net.download-too-large", url=url))
 
 
 def fetch_whole(http: Http, mirrors: Mirrors, path: Path, advance: Advance) -> Progress:

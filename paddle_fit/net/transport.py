@@ -16,6 +16,7 @@ import urllib3
 
 from paddle_fit.about import __version__
 from paddle_fit.errors import BadInput
+from paddle_fit.model.message import Message, Words
 from paddle_fit.net.pipconfig import PipConfig
 
 FAULTS = (requests.RequestException, urllib3.exceptions.HTTPError, OSError, ValueError)
@@ -27,8 +28,9 @@ def _loading(path: str, setting: str) -> Iterator[str]:
         yield os.path.expanduser(path)
     except OSError as error:
         raise BadInput(
-            f"Cannot load the certificates in {path}: {error.strerror or error}.",
-            f"Point `{setting}` at a PEM file. `pip config list` shows pip's own settings.",
+            Message(
+                "net.bad-certificates", path=path, fault=error.strerror or error, setting=setting
+            )
         ) from None
 
 
@@ -89,9 +91,7 @@ class _Adapter(requests.adapters.HTTPAdapter):
         proxy = requests.utils.select_proxy(request.url or "", named.get("proxies"))
         # urllib3's own complaint would quote the password.
         if proxy and not _is_well_formed(proxy):
-            raise requests.exceptions.InvalidProxyURL(
-                "the proxy's address is malformed (in a password, percent-encode / ? and #)"
-            )
+            raise requests.exceptions.InvalidProxyURL(Message("net.malformed-proxy"))
         return super().send(request, *more, **named)
 
 
@@ -124,11 +124,13 @@ def open_session(config: PipConfig) -> requests.Session:
     return _Session(config)
 
 
-def describe(fault: BaseException) -> str:
+def describe(fault: BaseException) -> Words:
     """The root of a nest of requests, urllib3 and socket errors, in a few words."""
     for _ in range(10):
         inner = fault.__cause__ or fault.__context__
         if inner is None:
             break
         fault = inner
+    if fault.args and isinstance(fault.args[0], Message):
+        return fault.args[0]
     return str(getattr(fault, "strerror", None) or fault or type(fault).__name__)[:200]

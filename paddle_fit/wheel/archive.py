@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from paddle_fit.errors import BadWheel
+from paddle_fit.model.message import Message
 from paddle_fit.net.ranges import Blob, LocalBlob
-from paddle_fit.text import byte_size
 
 MAX_DIRECTORY = 32_000_000
 MAX_UNPACKED = 40_000_000_000
@@ -51,7 +51,7 @@ class _Seekable(io.RawIOBase):
         left = max(self._blob.size - self._position, 0)
         size = left if size < 0 else min(size, left)
         if size > MAX_DIRECTORY:
-            raise ValueError(f"its directory is over {byte_size(MAX_DIRECTORY)}")
+            raise ValueError(Message("wheel.large-directory", limit=MAX_DIRECTORY))
         data = self._blob.read(self._position, size)
         self._position += len(data)
         return data
@@ -70,13 +70,14 @@ class Archive:
             NotImplementedError,
             struct.error,
         ) as fault:
-            raise BadWheel(name, f"it is truncated, corrupt or not a zip file ({fault})") from None
+            cause = next((each for each in fault.args if isinstance(each, Message)), str(fault))
+            raise BadWheel(name, Message("wheel.not-a-zip", cause=cause)) from None
         self._entries = {e.filename: e for e in entries if not e.filename.endswith("/")}
         self.sizes = {member: entry.file_size for member, entry in self._entries.items()}
         if sum(entry.compress_size for entry in entries) > blob.size:
-            raise BadWheel(name, "its entries overlap or overrun the file, as in a zip bomb")
+            raise BadWheel(name, Message("wheel.overlapping"))
         if sum(self.sizes.values()) > MAX_UNPACKED:
-            raise BadWheel(name, f"it unpacks to over {byte_size(MAX_UNPACKED)}, like a zip bomb")
+            raise BadWheel(name, Message("wheel.too-large", limit=MAX_UNPACKED))
 
     @property
     def entries(self) -> list[zipfile.ZipInfo]:
@@ -86,7 +87,7 @@ class Archive:
     def stream(self, member: str) -> Iterator[bytes]:
         entry = self._entries[member]
         if entry.file_size > max(32_000_000, entry.compress_size * MAX_RATIO):
-            raise BadWheel(self.name, f"{member} inflates over {MAX_RATIO} times, like a zip bomb")
+            raise BadWheel(self.name, Message("wheel.inflates", member=member, ratio=MAX_RATIO))
         return self.stream_entry(entry)
 
     def stream_entry(self, entry: zipfile.ZipInfo) -> Iterator[bytes]:
@@ -97,20 +98,20 @@ class Archive:
             for chunk in self._unpacked(entry, inflate):
                 length += len(chunk)
                 if length > entry.file_size:
-                    raise BadWheel(self.name, f"{member} is larger than it claims, like a zip bomb")
+                    raise BadWheel(self.name, Message("wheel.false-size", member=member))
                 checksum = inflate.crc32(chunk, checksum)
                 yield chunk
         except inflate.error:
-            raise BadWheel(self.name, f"{member} is corrupt") from None
+            raise BadWheel(self.name, Message("wheel.corrupt", member=member)) from None
         if (length, checksum) != (entry.file_size, entry.CRC):
-            raise BadWheel(self.name, f"{member} is corrupt (its checksum is wrong)")
+            raise BadWheel(self.name, Message("wheel.wrong-checksum", member=member))
 
     def _unpacked(self, entry: zipfile.ZipInfo, inflate: Any) -> Iterator[bytes]:
         inside = 0 <= entry.header_offset < self._blob.size
         # One read serves the header and, if the member is small, its data.
         head = self._blob.read(entry.header_offset, 1 << 15) if inside else b""
         if len(head) < 30 or head[:4] != b"PK\x03\x04":
-            raise BadWheel(self.name, f"the header of {entry.filename} is corrupt")
+            raise BadWheel(self.name, Message("wheel.corrupt-header", member=entry.filename))
         skip = 30 + sum(struct.unpack_from("<HH", head, 26))
         if skip + entry.compress_size <= len(head):
             packed = iter([head[skip : skip + entry.compress_size]])
@@ -134,7 +135,7 @@ class Archive:
             with zipfile.ZipFile(_Seekable(self._blob)) as archive, archive.open(entry) as stream:
                 yield from iter(lambda: stream.read(1 << 14), b"")
         except (zipfile.BadZipFile, NotImplementedError, RuntimeError, OSError, EOFError):
-            raise BadWheel(self.name, f"{entry.filename} is corrupt") from None
+            raise BadWheel(self.name, Message("wheel.corrupt", member=entry.filename)) from None
 
 
 class Installed:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from paddle_fit.errors import BadWheel
-from paddle_fit.text import byte_size
+from paddle_fit.model.message import Message
 
 
 class Contents(Protocol):
@@ -18,5 +18,5 @@ class Contents(Protocol):
 
 def read_member(contents: Contents, member: str, limit: int) -> bytes:
     if contents.sizes[member] > limit:
-        raise BadWheel(contents.name, f"{member} is over the limit of {byte_size(limit)}")
+        raise BadWheel(contents.name, Message("wheel.large-member", member=member, limit=limit))
     return b"".join(contents.stream(member))

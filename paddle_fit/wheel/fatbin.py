@@ -11,6 +11,7 @@ import struct
 from collections import Counter
 from typing import NamedTuple
 
+from paddle_fit.model.message import Message
 from paddle_fit.wheel.cursor import Cursor
 
 MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
@@ -58,12 +59,12 @@ def count_kernels(cursor: Cursor) -> Kernels:
             doubtful = start  # Code that compares against the magic number contains it too.
     cursor.finish()
     if doubtful is not None and not kernels.weight:
-        raise FalseSizes(f"the fatbin at byte {doubtful} is malformed")
+        raise FalseSizes(Message("wheel.malformed-fatbin", doubtful=doubtful))
     return kernels
 
 
 def _count_container(cursor: Cursor, position: int, end: int, kernels: Kernels) -> None:
-    fault = FalseSizes(f"the fatbin at byte {position - 16} has false sizes")
+    fault = FalseSizes(Message("wheel.false-fatbin", offset=position - 16))
     if end > cursor.size:
         raise fault
     entries: list[tuple[int, int, bool]] = []

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from paddle_fit.errors import BadWheel
 from paddle_fit.events import Advance, no_progress
 from paddle_fit.model.evidence import Coverage, Evidence, SystemNeeds
+from paddle_fit.model.message import Message
 from paddle_fit.model.release import Metadata
 from paddle_fit.model.versions import Dotted, dotted
 from paddle_fit.threads import in_parallel
@@ -109,9 +110,11 @@ def _scan(contents: Contents, member: str, advance: Advance) -> _Library:
         kernels = count_kernels(cursor)
         return _Library(member.rpartition("/")[2], kernels, read_linkage())
     except FalseSizes as fault:
-        raise BadWheel(contents.name, f"in {member}, {fault}") from None
+        raise BadWheel(
+            contents.name, Message("wheel.in-member", member=member, fault=fault.args[0])
+        ) from None
     except (struct.error, ValueError):
-        raise BadWheel(contents.name, f"the headers of {member} are corrupt") from None
+        raise BadWheel(contents.name, Message("wheel.corrupt-headers", member=member)) from None
 
 
 def _core_libraries(libraries: list[_Library]) -> list[Kernels]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from paddle_fit.errors import BadWheel
+from paddle_fit.model.message import Message
 from paddle_fit.model.release import Metadata
 from paddle_fit.model.versions import Dotted, dotted
 from paddle_fit.wheel.contents import Contents, read_member
@@ -46,7 +47,7 @@ def read_metadata(contents: Contents) -> Metadata:
         if member.endswith(".dist-info/METADATA") and member.count("/") == 1
     ]
     if not members:
-        raise BadWheel(contents.name, "it has no .dist-info/METADATA")
+        raise BadWheel(contents.name, Message("wheel.no-metadata"))
     return parse_metadata(read_member(contents, members[-1], MAX_METADATA))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from paddle_fit.errors import RangesUnsupported, Unreachable
 from paddle_fit.events import Reporter
 from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message
 from paddle_fit.model.urls import is_remote, local_path
 from paddle_fit.net.download import Download, download
 from paddle_fit.net.http import Http
@@ -25,7 +26,9 @@ def download_wheel(http: Http, link: Link, reporter: Reporter) -> Archive:
     if Download(http, link).is_at_hand:
         path = download(http, link).path
     else:
-        with reporter.progress(f"Downloading {link.filename}", link.size) as advance:
+        with reporter.progress(
+            Message("wheel.downloading", name=link.filename), link.size
+        ) as advance:
             path = download(http, link, advance).path
     return Archive(LocalBlob(path), link.filename)
 
@@ -39,7 +42,7 @@ def open_or_download(http: Http, link: Link, reporter: Reporter) -> Archive:
 
 def measure_with_progress(contents: Contents, reporter: Reporter) -> Inspection:
     total = sum(contents.sizes[member] for member in binaries(contents))
-    with reporter.progress(f"Measuring {contents.name}", total) as advance:
+    with reporter.progress(Message("wheel.measuring", name=contents.name), total) as advance:
         return measure(contents, advance)
 
 

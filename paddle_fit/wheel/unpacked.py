@@ -16,6 +16,7 @@ from paddle_fit.cache.ownership import DRAFT_PREFIX, MANIFEST, UNPACKED_PREFIX
 from paddle_fit.cache.upkeep import discard_folder
 from paddle_fit.errors import BadWheel
 from paddle_fit.files import remove_tree
+from paddle_fit.model.message import Message
 from paddle_fit.net.ranges import Blob, LocalBlob
 from paddle_fit.threads import in_parallel
 from paddle_fit.wheel.archive import Archive, inflate_module
@@ -71,7 +72,7 @@ def _safe_name(wheel: str, name: str) -> str:
     parts = [part for part in name.replace("\\", "/").split("/") if part != "."]
     on_another_drive = ":" in (name if sys.platform == "win32" else parts[0])
     if ".." in parts or not parts[0] or on_another_drive:
-        raise BadWheel(wheel, f"{name} would be written outside the environment")
+        raise BadWheel(wheel, Message("wheel.escapes", name=name))
     return "/".join(filter(None, parts))
 
 

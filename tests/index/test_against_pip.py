@@ -157,7 +157,7 @@ def as_pip_reads():
 def as_we_read():
     http = Http(read_pip_config(), Cache())
     inputs = read_inputs(http, [], FILES[:1], markers=lambda: [default_environment()])
-    config = inputs.configured(http.config)
+    config = http.config.with_options(inputs.options)
     indexes = [] if config.no_index else [config.index_url, *config.extra_index_urls]
     return {
         "entries": {

@@ -36,7 +36,7 @@ def test_a_requirements_file_however_it_was_saved(http, monkeypatch):
             ("ocr", "==1", {"ab" * 32}),
         ]
         assert [each.name for each in inputs.constraints] == ["numpy"]
-        config = inputs.configured(http.config)
+        config = http.config.with_options(inputs.options)
         assert (config.index_url, config.extra_index_urls) == (
             "https://me:secret@index.test/simple",
             ("https://other.test",),
