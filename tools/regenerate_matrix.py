@@ -40,7 +40,7 @@ def regenerate(scrape_paddle: bool, measure_hosted: int, reporter: Reporter) -> 
     learner.measure([build for build in reversed(on_pypi) if build.is_gpu and not build.needs])
     learner.read([(b, b.files[-1]) for b in on_pypi if not b.is_gpu and not b.read])
 
-    learner.matrix = store.commit(with_documented_rows)
+    learner.commit(with_documented_rows)
     if scrape_paddle:
         learner.update([PADDLE_SOURCE])
         hosted = [b for b in learner.matrix if b.source == PADDLE_SOURCE and b.is_gpu]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import re
 import threading
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -15,33 +14,30 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from paddle_fit.errors import BadInput, NetworkError, OperationFailed, Unreachable
+from paddle_fit.errors import BadInput, NetworkError, OperationFailed
 from paddle_fit.events import Reporter
 from paddle_fit.files import unreadable
+from paddle_fit.index.listings import Listed, Listings
+from paddle_fit.index.requires import metadata_of
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.link import Link
-from paddle_fit.model.message import Message
+from paddle_fit.model.message import Message, Words
 from paddle_fit.model.opposites import ALL
 from paddle_fit.model.release import Metadata, Release, allows_python
 from paddle_fit.model.urls import (
     as_url,
     filename_of,
-    host_of,
     inert_with_fragment,
     is_remote,
     local_path,
 )
 from paddle_fit.net.http import Http
-from paddle_fit.net.pages import fetch_page, folder_links
+from paddle_fit.net.pages import folder_links
 from paddle_fit.net.pipvalues import parse_time
 from paddle_fit.threads import Task
-from paddle_fit.wheel.metadata import MAX_METADATA, parse_metadata, read_metadata
 
 T = TypeVar("T")
-PAGE_SECONDS = 600
-"""How long a page is reused when its server does not say. PyPI says the same."""
-_LARGE_SDIST = 10_000_000
-"""Not worth fetching on the chance that its metadata is static."""
+_ByProject = dict[str, list[Link]]
 _SDIST = r"(?i)(.+)-(\d[^-]*)\.(?:tar\.gz|tgz|tar\.bz2|tbz|tar\.xz|txz|tar|zip)"
 _OTHER_HASH = r"(?:^|&)(md5|sha1|sha224|sha384|sha512)=([^&]*)"
 
@@ -88,9 +84,9 @@ def _link_to(url: str) -> Link:
     return Link(address, sha256[1].lower() if sha256 else None)
 
 
-def _by_project(links: Iterable[Link]) -> dict[str, list[Link]]:
+def _by_project(links: Iterable[Link]) -> _ByProject:
     """So that a folder is gone through once, and not once for each project."""
-    grouped: dict[str, list[Link]] = {}
+    grouped: _ByProject = {}
     for link in links:
         if file := _split(link.filename):
             grouped.setdefault(file.project, []).append(link)
@@ -109,18 +105,26 @@ class IndexCatalog:
         links: Sequence[Link] = (),
         hashes: Mapping[str, frozenset[str]] | None = None,
         fresh: bool = False,
+        reporter: Reporter | None = None,
+        locked: Mapping[str, Version] | None = None,
     ) -> None:
+        """``locked`` holds the pins of an earlier lock, which no passing fault may move."""
+        self._listings = Listings(http, reporter or Reporter(), self._wanted, newer_system_tags.key)
+        self._locked = locked or {}
         self._http, self._python, self._fresh = http, python, fresh
         self._tags, self._wider_tags = tags, newer_system_tags
         self._links, self._hashes = _by_project(links), hashes or {}
         self._tasks: dict[object, Task[Any]] = {}
         self._suiting_endings: dict[str, bool] = {}
         self._guard = threading.Lock()
-        self.reused_a_page = False
         config = http.config
         indexes = () if config.no_index else (config.index_url, *config.extra_index_urls)
         places = (*indexes, *config.find_links, *(link.url for link in links))
         self.is_slow = not http.offline and any(map(is_remote, places))
+
+    @property
+    def reused_a_page(self) -> bool:
+        return self._listings.reused_a_page
 
     def _once(self, key: object, call: Callable[[], T]) -> T:
         with self._guard:
@@ -141,55 +145,63 @@ class IndexCatalog:
             self._suiting_endings[ending] = suits
         return suits
 
-    def _page(self, url: str, refresh: bool = False) -> list[Link]:
-        http, key = self._http, f"{url} {self._wider_tags.key}"
-        if not is_remote(url):
-            return fetch_page(http, url, self._wanted).links
-        if http.offline or not (self._fresh or refresh):
-            with suppress(TypeError, KeyError):
-                stored = http.cache.get("pages", key)
-                if http.offline or time.time() < stored["until"]:
-                    self.reused_a_page = True
-                    return [Link(*row) for row in stored["links"]]
-        page = fetch_page(http, url, self._wanted)
-        on_this_machine = host_of(url).startswith(("localhost", "127.", "[::1]"))
-        usual = 0 if on_this_machine else PAGE_SECONDS
-        lifetime = usual if page.max_age is None else min(page.max_age, PAGE_SECONDS)
-        http.cache.put("pages", key, {"until": time.time() + lifetime, "links": page.links})
-        return page.links
-
-    def _listed(self, name: str) -> Iterable[Link]:
+    def _pages(self, name: str) -> Iterable[Listed]:
         config = self._http.config
-        yield from self._links.get(name, ())
+        yield Listed(self._links.get(name, []))
         indexes = () if config.no_index else (config.index_url, *config.extra_index_urls)
-        # Offline, a folder of wheels may have everything that is needed.
-        may_skip = self._http.offline and bool(config.find_links)
+        refresh = self._fresh or bool(config.refresh.side_of(name))
         for position, index in enumerate(indexes):
-            try:
-                url = f"{self._http.adopt(as_url(index)).rstrip('/')}/{name}/"
-                yield from self._page(url, bool(config.refresh.side_of(name)))
-            except NetworkError as error:
-                # Indexes on object stores answer 403 for a project that they lack.
-                absent = error.status in ((404, 410, 403) if position else (404, 410))
-                if not absent and not (may_skip and isinstance(error, Unreachable)):
-                    raise
+            place = self._http.adopt(as_url(index)).rstrip("/")
+            if position:
+                yield self._listings.optional_page(place, f"{place}/{name}/", refresh)
+            else:
+                yield self._main_page(f"{place}/{name}/", refresh)
         for place in config.find_links:
-            yield from self._once(place, partial(self._find_links, place)).get(name, ())
+            links, doubt, earlier = self._once(place, partial(self._find_links, place))
+            yield Listed(links.get(name, []), doubt, tuple(earlier.get(name, ())))
 
-    def _find_links(self, place: str) -> dict[str, list[Link]]:
-        return _by_project(self._links_at(self._http.adopt(as_url(place))))
-
-    def _links_at(self, url: str) -> list[Link]:
-        if not is_remote(url) and local_path(url).is_dir():
-            return folder_links(local_path(url), self._wanted)
-        if _split(filename_of(url)) and (is_remote(url) or local_path(url).is_file()):
-            return [_link_to(inert_with_fragment(url))]
+    def _main_page(self, url: str, refresh: bool) -> Listed:
         try:
-            return self._page(url, bool(self._http.config.refresh.side_of(ALL)))
+            return self._listings.page(url, refresh)
         except NetworkError as error:
-            if error.status == 404 or isinstance(error, Unreachable):
-                return []
+            if error.status in (404, 410):
+                return Listed([])
+            # Offline, a folder of wheels may have everything that is needed.
+            if self._http.offline and self._http.config.find_links:
+                return Listed([], error.cause)
             raise
+
+    def _find_links(self, place: str) -> tuple[_ByProject, Words, _ByProject]:
+        links, doubt, earlier = self._links_at(self._http.adopt(as_url(place)))
+        return _by_project(links), doubt, _by_project(earlier)
+
+    def _links_at(self, url: str) -> Listed:
+        if not is_remote(url) and local_path(url).is_dir():
+            return Listed(folder_links(local_path(url), self._wanted))
+        if _split(filename_of(url)) and (is_remote(url) or local_path(url).is_file()):
+            return Listed([_link_to(inert_with_fragment(url))])
+        refresh = self._fresh or bool(self._http.config.refresh.side_of(ALL))
+        return self._listings.optional_page(url, url, refresh)
+
+    def _is_locked(self, link: Link) -> bool:
+        file = _split(link.filename)
+        return bool(file and self._locked.get(file.project) == file.version)
+
+    def _pin_in_doubt(self, name: str, cause: Words) -> NetworkError:
+        pin = f"{name}=={self._locked[name]}"
+        return NetworkError(Message("index.pin-in-doubt", pin=pin, name=name, cause=cause))
+
+    def _listed(self, name: str) -> list[Link]:
+        links, doubts = [], []
+        for page in self._pages(name):
+            links += page.links
+            if page.doubt and name in self._locked:
+                doubts.append(page.doubt)
+                present = {link.url for link in page.links}
+                links += [e for e in page.earlier if e.url not in present and self._is_locked(e)]
+        if doubts and not any(map(self._is_locked, links)):
+            raise self._pin_in_doubt(name, doubts[0])
+        return links
 
     def releases(self, name: str, specifier: SpecifierSet) -> Sequence[Release]:
         return self._once(("releases", name), lambda: self._releases(name))
@@ -291,40 +303,10 @@ class IndexCatalog:
         return self._once((link.url, True), lambda: self._metadata(link, True))
 
     def _metadata(self, link: Link, may_build: bool) -> Metadata | None:
-        # Without a hash there is no telling that the file is still the same one.
-        key, lasting = link.sha256 or link.url, bool(link.sha256) or self._http.offline
-        with suppress(TypeError, ValueError):
-            name, version, requires, python, extras = self._http.cache.get(
-                "metadata", key, None if lasting else -1
-            )
-            return Metadata(name, version, tuple(requires), python, tuple(extras))
-        is_wheel = link.filename.endswith(".whl")
-        found = self._wheel_metadata(link) if is_wheel else self._sdist_metadata(link, may_build)
-        if found:
-            self._http.cache.put("metadata", key, found)
-        return found
-
-    def _wheel_metadata(self, link: Link) -> Metadata:
-        from paddle_fit.wheel.opening import open_or_download
-
-        http = self._http
-        if link.metadata and is_remote(link.url):
-            address, mark, query = link.url.partition("?")
-            with suppress(NetworkError):  # Mirrors copy the attribute without the file.
-                data = http.body(http.open(f"{address}.metadata{mark}{query}"), MAX_METADATA)
-                intact = link.metadata in (True, hashlib.sha256(data).hexdigest())
-                if intact and (found := parse_metadata(data)).name:
-                    return found
-        return read_metadata(open_or_download(http, link, Reporter()))
-
-    def _sdist_metadata(self, link: Link, may_build: bool) -> Metadata | None:
-        from paddle_fit.index.sdist import source_tree_metadata, static_metadata
-        from paddle_fit.net.download import download
-
-        if not may_build and (link.size or 0) > _LARGE_SDIST:
-            return None
-        path = download(self._http, link).path if is_remote(link.url) else local_path(link.url)
-        static = static_metadata(path)
-        return (
-            source_tree_metadata(self._http, str(path))[0] if may_build and not static else static
-        )
+        try:
+            return metadata_of(self._http, link, may_build)
+        except (BadInput, OperationFailed) as error:
+            # The resolver would go on to another version, though this one was usable before.
+            if (file := _split(link.filename)) and is_remote(link.url) and self._is_locked(link):
+                raise self._pin_in_doubt(file.project, error.cause) from None
+            raise

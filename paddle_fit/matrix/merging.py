@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from paddle_fit.model.build import Build, Matrix, WheelFile
+from paddle_fit.model.build import Build, WheelFile
 from paddle_fit.model.evidence import Evidence
 
 if TYPE_CHECKING:
@@ -31,11 +31,19 @@ def best_of(build: Build, other: Build) -> Build:
 
 
 def _best_file(file: WheelFile, other: WheelFile) -> WheelFile:
+    is_same = bool(file.sha256) and file.sha256 == other.sha256
+    if not (is_same or other.fingerprint):
+        return file
     return file._replace(
-        sha256=file.sha256 or other.sha256,
-        size=file.size or other.size,
+        size=file.size or (other.size if is_same else None),
         measured=file.measured or other.measured,
+        fingerprint=file.fingerprint or other.fingerprint,
     )
+
+
+def shares_a_hash(build: Build, other: Build) -> bool:
+    hashes = {file.sha256 for file in other.files}
+    return any(file.sha256 and file.sha256 in hashes for file in build.files)
 
 
 def was_replaced(build: Build, earlier: Build) -> bool:
@@ -50,20 +58,6 @@ def was_replaced(build: Build, earlier: Build) -> bool:
             (file.size, by_tag[file.tag].size),
         )
     )
-
-
-def with_knowledge_of(matrix: Matrix, other: Matrix) -> Matrix:
-    merged = []
-    for build in other:
-        known = matrix.get(build.key)
-        if known is None:
-            merged.append(build)
-        elif not was_replaced(known, build):
-            # On equal evidence the other matrix is the newer word, unless the wheel was read.
-            if not known.read and build.coverage.evidence >= known.coverage.evidence:
-                known = known._replace(coverage=build.coverage)
-            merged.append(best_of(known, build))
-    return matrix.with_builds(merged)
 
 
 def inspected(build: Build, file: WheelFile, found: Inspection) -> Build:
@@ -84,6 +78,10 @@ def inspected(build: Build, file: WheelFile, found: Inspection) -> Build:
         read=True,
         fetched=True,
         coverage=coverage,
+        files=tuple(
+            f._replace(fingerprint=found.fingerprint or f.fingerprint) if f.tag == file.tag else f
+            for f in build.files
+        ),
     )
     if found.needs is None:
         return build

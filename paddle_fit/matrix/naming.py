@@ -26,17 +26,23 @@ from paddle_fit.net.mirrors import mirrors
 
 _WHEEL = r"(?i)paddlepaddle(_gpu)?-([\w.+!]{1,64})(?:-\d[\w.]*)?-([\w.]+-[\w.]+-[\w.]+)\.whl"
 _OTHER_HARDWARE = r"(?i)/(dcu|gcu|mlu|npu|rocm|xpu)(?![a-z])[^/]*/paddlepaddle"
+_HASH_FOLDERS = r"(?:/[0-9a-f]{2}){2}/[0-9a-f]{60}$|(?<=/\+f)/[0-9a-f]{3}/[0-9a-f]{13}$"
+"""PyPI's layout, and devpi's."""
 _FLAVOURS = ("cinn", "cudnnin", "noavx", "pascal")
 
 
-def _origin(url: str, source: str) -> str:
+def _origin(link: Link, source: str) -> str:
     if source == PYPI_SOURCE:
         return PYPI_SOURCE
-    scheme, _, rest = min(mirrors(url)).partition("?")[0].partition("://")
-    host, *folders = rest.split("/")[:-1]
-    # Mirrors spread one build's files over folders named after their hashes.
-    named = [f for f in folders if not re.fullmatch(r"[0-9a-f]{2,3}|[0-9a-f]{12,}", f)]
-    return f"{scheme}://{'/'.join((host, *named))}"
+    folder = min(mirrors(link.url)).partition("?")[0].rpartition("/")[0]
+    # Indexes spread one build's files over folders named after each file's hash.
+    if spread := re.search(_HASH_FOLDERS, folder):
+        return folder[: spread.start()]
+    named = re.search(r"(?:/[0-9a-f]{2,64}){1,4}$", folder)
+    digits = named[0].replace("/", "") if named else ""
+    if named and len(digits) >= 12 and (link.sha256 or "").startswith(digits):
+        return folder[: named.start()]
+    return folder
 
 
 def _last(pattern: str, text: str) -> str | None:
@@ -88,7 +94,7 @@ def decode(link: Link, source: str, page: str = "") -> Build | None:
         version=str(version),
         platform=platform,
         source=source,
-        origin=_origin(link.url, source),
+        origin=_origin(link, source),
         flavour=flavour,
         cuda=cuda,
         cudnn=cudnn,

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from paddle_fit import facts
 from paddle_fit.errors import BadInput, NetworkError, Unreachable
-from paddle_fit.matrix.hosted import with_documented_facts
-from paddle_fit.matrix.merging import best_of, was_replaced
+from paddle_fit.matrix.indexes import is_other_index
+from paddle_fit.matrix.merging import best_of, shares_a_hash, was_replaced
 from paddle_fit.matrix.naming import decode, group
+from paddle_fit.matrix.presuming import presumed
 from paddle_fit.model.build import (
     CPU_PROJECT,
     GPU_PROJECT,
@@ -20,7 +21,6 @@ from paddle_fit.model.build import (
     Build,
     Matrix,
 )
-from paddle_fit.model.evidence import Evidence
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message, Words
 from paddle_fit.model.urls import as_url, is_remote, local_path
@@ -40,10 +40,24 @@ class Listing(NamedTuple):
     builds: Sequence[Build] = ()
     error: NetworkError | None = None
     links: Sequence[Link] = ()
+    is_whole: bool = True
+
+    def stored_as(self, source: str) -> Listing:
+        return self._replace(source=source, builds=[b._replace(source=source) for b in self.builds])
+
+    @property
+    def may_hide_builds(self) -> bool:
+        if self.error:
+            return self.error.status not in (404, 410)
+        return is_remote(self.page) and not (self.builds and self.is_whole)
 
     @property
     def problem(self) -> Words:
-        return self.error.cause if self.error else Message("matrix.no-wheel-listed", page=self.page)
+        if self.error:
+            return self.error.cause
+        if self.builds:
+            return Message("net.may-be-incomplete", url=self.page)
+        return Message("matrix.no-wheel-listed", page=self.page)
 
     @property
     def host_is_silent(self) -> bool:
@@ -52,10 +66,11 @@ class Listing(NamedTuple):
 
 def _read(http: Http, source: str, page: str) -> Listing:
     try:
-        links = fetch_page(http, page).links
+        fetched = fetch_page(http, page)
     except NetworkError as error:
         return Listing(source, page, error=error)
-    return Listing(source, page, group(decode(link, source, page) for link in links), links=links)
+    builds = group(decode(link, source, page) for link in fetched.links)
+    return Listing(source, page, builds, links=fetched.links, is_whole=fetched.is_whole)
 
 
 def _channel_pages(root: str, channels: Sequence[str]) -> list[str]:
@@ -119,69 +134,72 @@ def _scrape_address(http: Http, source: str, page: str) -> list[Listing]:
     channels = _channel_pages(page, _listed_channels(top))
     pages = channels or [f"{folder}/{project}/" for project in PROJECTS]
     listings = in_parallel(lambda each: _read(http, source, each), pages)
-    return listings if channels else [each for each in listings if each.builds] or [top]
+    if channels:
+        return [each._replace(is_whole=each.is_whole and top.is_whole) for each in listings]
+    if not any(each.builds for each in listings) and top.error and top.may_hide_builds:
+        return [top]
+    return [each for each in listings if each.builds or (each.error and each.may_hide_builds)] or [
+        top
+    ]
 
 
-def scrape(http: Http, sources: Sequence[str]) -> list[Listing]:
-    def one(source: str) -> list[Listing]:
-        if source == PYPI_SOURCE:
-            return _scrape_pypi(http)
-        if source == PADDLE_SOURCE:
-            return _scrape_paddle(http)
-        if not is_remote(source) and not source.endswith((".html", ".htm")):
-            return _scrape_folder(source)
-        return _scrape_address(http, source, source)
-
-    return [listing for listings in in_parallel(one, sources) for listing in listings]
+def scrape(http: Http, source: str) -> list[Listing]:
+    if source == PYPI_SOURCE:
+        return _scrape_pypi(http)
+    if source == PADDLE_SOURCE:
+        return _scrape_paddle(http)
+    if not is_remote(source) and not source.endswith((".html", ".htm")):
+        return _scrape_folder(source)
+    return _scrape_address(http, source, source)
 
 
-def _from_twin(build: Build, known: Matrix) -> Build:
-    """A mirror's build: the same bytes as a known one, or at least the same name and channel."""
-    hashes = {file.sha256 for file in build.files} - {None}
-    twins = [other for other in known if other.version == build.version and other.key != build.key]
-    for other in twins:
-        if hashes and hashes <= {file.sha256 for file in other.files} and other.read:
-            return best_of(build, other)
-    for other in twins:
-        alike = (build.cuda, build.platform, build.flavour) == (
-            other.cuda,
-            other.platform,
-            other.flavour,
-        )
-        if alike and other.source == PADDLE_SOURCE and other.coverage.evidence:
-            basis = "the build of the same name on Paddle's hosts"
-            coverage = other.coverage._replace(evidence=Evidence.INFERRED, basis=basis)
-            return build._replace(coverage=coverage, requires=other.requires, cudnn=other.cudnn)
-    return build
+def failure_warning(source: str, pages: Sequence[Listing]) -> Message | None:
+    failed = [page for page in pages if not page.builds and not page.host_is_silent]
+    problems = list(dict.fromkeys(page.problem for page in failed))
+    first, more = problems[:2], len(problems) - 2
+    if more > 0:
+        return Message("matrix.many-pages-failed", source=source, problems=first, more=more)
+    return Message("matrix.pages-failed", source=source, problems=first) if problems else None
 
 
-def _updated(build: Build, matrix: Matrix, bundled: Matrix) -> Build:
-    earlier = matrix.get(build.key) or bundled.get(build.key)
-    if earlier and not was_replaced(build, earlier):
-        build = best_of(build, earlier)
-        if build.source == PADDLE_SOURCE and earlier.fetched:
-            # Paddle's pages drop old files that are still served.
-            files = {file.tag: file for file in (*earlier.files, *build.files)}
-            build = build._replace(files=tuple(sorted(files.values())))
-        return build
-    if build.source == PADDLE_SOURCE:
-        return with_documented_facts(build, matrix)
-    return build if build.source == PYPI_SOURCE else _from_twin(build, matrix)
+def _still_describes(earlier: Build, build: Build) -> bool:
+    """Whether a file that it was learned from is listed yet. A fingerprint is confirmed on use."""
+    tags = {file.tag for file in build.files}
+    witnesses = {file.tag for file in earlier.files if file.fingerprint}
+    is_listed = bool(witnesses & tags) if witnesses else shares_a_hash(build, earlier)
+    return earlier.read and is_listed and not was_replaced(build, earlier)
+
+
+def _updated(build: Build, matrix: Matrix, bundled: Matrix, is_complete: bool) -> Build:
+    earlier = matrix.get(build.key)
+    if earlier and earlier.fetched and not is_complete:
+        files = {f.tag: f._replace(measured=False, fingerprint=None) for f in earlier.files}
+        files.update((file.tag, file) for file in build.files)
+        build = build._replace(files=tuple(files[tag] for tag in sorted(files)))
+    fresh = presumed(build, matrix, bundled)
+    if earlier and _still_describes(earlier, build):
+        return best_of(best_of(build, earlier), fresh) if fresh.read else best_of(build, earlier)
+    return fresh
 
 
 def apply_listings(matrix: Matrix, listings: Sequence[Listing], bundled: Matrix) -> Matrix:
-    """A page that failed or was empty changes nothing."""
+    """A page that failed, was empty or may have been cut short takes nothing away."""
     listed = group(
         build._replace(files=(file,))
         for listing in listings
         for build in listing.builds
         for file in build.files
     )
-    complete = {(build.source, build.project) for build in listed} - {
-        (listing.source, project)
+    incomplete = {
+        listing.source
         for listing in listings
-        for project in PROJECTS
-        if listing.source == PADDLE_SOURCE or (not listing.builds and listing.source != PYPI_SOURCE)
+        # Paddle's pages drop old files that are still served. An index has a page a project.
+        if listing.source == PADDLE_SOURCE
+        or (not listing.is_whole and listing.builds)
+        or not (listing.builds or listing.source == PYPI_SOURCE or is_other_index(listing.source))
     }
+    complete = {(b.source, b.project) for b in listed if b.source not in incomplete}
     kept = Matrix(build for build in matrix if (build.source, build.project) not in complete)
-    return kept.with_builds(_updated(build, matrix, bundled) for build in listed)
+    return kept.with_builds(
+        _updated(build, matrix, bundled, build.source not in incomplete) for build in listed
+    )

@@ -21,11 +21,14 @@ from paddle_fit.model.versions import optional_dotted, optional_text
 FORMAT = 1
 BUNDLED = facts.DATA / "matrix.json"
 MAX_SNAPSHOT = 32_000_000
+_FILE_FIELDS = 6
+"""Release 0.1 refuses a longer row, so what came later has keys of its own."""
 _SAFE_FILE = r"[\w.]+-[\w.]+-[\w.]+ (?:https?|file)://[\w./:?=&%+@,\[\]~-]+ (?:[0-9a-f]{64}|None)"
 
 
 def build_to_json(build: Build) -> dict[str, Any]:
     coverage = build.coverage
+    fingerprints = {file.tag: file.fingerprint for file in build.files if file.fingerprint}
     return {
         "project": build.project,
         "version": build.version,
@@ -46,11 +49,15 @@ def build_to_json(build: Build) -> dict[str, Any]:
         "needs_avx": build.needs_avx,
         "read": build.read,
         "requires": list(build.requires),
-        "files": [list(file) for file in build.files],
+        "files": [list(file[:_FILE_FIELDS]) for file in build.files],
+        **({"fingerprints": fingerprints} if fingerprints else {}),
     }
 
 
 def build_from_json(row: dict[str, Any]) -> Build:
+    files = tuple(WheelFile(*file) for file in row["files"])
+    if fingerprints := row.get("fingerprints"):
+        files = tuple(file._replace(fingerprint=fingerprints.get(file.tag)) for file in files)
     return Build(
         row["project"],
         row["version"],
@@ -60,7 +67,7 @@ def build_from_json(row: dict[str, Any]) -> Build:
         tuple(row["flavour"]),
         optional_dotted(row["cuda"]),
         optional_dotted(row["cudnn"]),
-        tuple(map(WheelFile._make, row["files"])),
+        files,
         row["fetched"],
         Coverage(
             tuple(row["archs"]),

@@ -14,12 +14,13 @@ from paddle_fit.errors import BadInput, OperationFailed
 from paddle_fit.events import Reporter
 from paddle_fit.files import write_atomically
 from paddle_fit.locks import exclusive
-from paddle_fit.matrix.merging import with_knowledge_of
 from paddle_fit.matrix.snapshot import BUNDLED, read_heading, read_snapshot, serialise
-from paddle_fit.model.build import Matrix
+from paddle_fit.model.build import PYPI_SOURCE, Matrix
 from paddle_fit.model.message import Message
 
 KEPT_SNAPSHOTS = 30
+RULES = 2
+"""Raised when rows that were learned by the earlier rules need healing."""
 
 
 class Entry(NamedTuple):
@@ -46,9 +47,15 @@ class Store:
                 "current": str(state["current"]),
                 "base": state["base"],
                 "reads": dict(state["reads"]),
+                "rules": state.get("rules"),
             }
         except (OSError, ValueError, TypeError, KeyError):
-            return {"current": self.bundled.id, "base": self.bundled.id, "reads": {}}
+            return {
+                "current": self.bundled.id,
+                "base": self.bundled.id,
+                "reads": {},
+                "rules": RULES,
+            }
 
     def current(self) -> Matrix:
         state = self.state()
@@ -58,11 +65,19 @@ class Store:
             except BadInput as error:
                 self._reporter.warn(Message("matrix.bundled-instead", cause=error.cause))
             else:
-                if state["base"] == self.bundled.id:
+                if (state["base"], state["rules"]) == (self.bundled.id, RULES):
                     return cached
-                # paddle-fit was upgraded since: its snapshot may know more.
-                return self._save(with_knowledge_of(cached, read_snapshot(BUNDLED, True)), {})
+                return self._healed(cached, state["reads"])
         return read_snapshot(BUNDLED, trusted=True)
+
+    def _healed(self, cached: Matrix, reads: Mapping[str, Any]) -> Matrix:
+        from paddle_fit.matrix.healing import healed
+
+        last_index = reads.get(PYPI_SOURCE, {}).get("address")
+        matrix = healed(cached, read_snapshot(BUNDLED, trusted=True), last_index)
+        if self._cache.writable_root != self._folder.parent:
+            return serialise(matrix)[0]
+        return self._save(matrix, {})
 
     def commit(
         self, change: Callable[[Matrix], Matrix], reads: Mapping[str, object] | None = None
@@ -81,10 +96,18 @@ class Store:
     def _save(self, matrix: Matrix, reads: Mapping[str, object]) -> Matrix:
         saved, text = serialise(matrix)
         path = self._folder / f"{saved.id}.json"
+        before = self.state()
+        # By the earlier rules, a page that was cut short counted as read for a week.
+        earlier_reads = (
+            before["reads"]
+            if before["rules"] == RULES
+            else {source: {"address": "", "again": 0} for source in before["reads"]}
+        )
         state = {
+            "rules": RULES,
             "current": saved.id,
             "base": self.bundled.id,
-            "reads": {**self.state()["reads"], **reads},
+            "reads": {**earlier_reads, **reads},
         }
         try:
             try:

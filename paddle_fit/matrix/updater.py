@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from paddle_fit.errors import (
-    BadInput,
-    NetworkError,
-    OperationFailed,
-    Unreachable,
-)
+from paddle_fit.errors import BadInput, NetworkError, OperationFailed, RangesUnsupported
 from paddle_fit.events import Reporter
+from paddle_fit.matrix.hosts import Hosts, pin_in_doubt
+from paddle_fit.matrix.indexes import (
+    as_stored,
+    is_on_pypi,
+    is_other_index,
+    seen_through,
+    source_of_index,
+)
 from paddle_fit.matrix.merging import inspected
 from paddle_fit.matrix.store import Store
 from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build, Matrix, WheelFile
@@ -22,13 +25,12 @@ from paddle_fit.net.mirrors import mirrors
 from paddle_fit.threads import Task, in_parallel
 
 if TYPE_CHECKING:
+    from paddle_fit.matrix.confirming import Confirmer
     from paddle_fit.matrix.scrape import Listing
     from paddle_fit.net.http import Http
     from paddle_fit.wheel.inspection import Inspection
 
-FRESH_SECONDS = 7 * 86400
-RETRY_SECONDS = 3600
-_GONE = (403, 404, 410)
+Candidates = Sequence[tuple[Build, WheelFile]]
 
 
 class MatrixUpdater:
@@ -37,148 +39,237 @@ class MatrixUpdater:
     def __init__(
         self, store: Store, matrix: Matrix, http: Http, reporter: Reporter, pinned: bool = False
     ) -> None:
-        self.matrix, self.pinned = matrix, pinned
-        self._store, self._reporter = store, reporter
-        self._patient, self._http = http, http.with_impatience()
-        self.tried: set[str] = set()
-        """URLs that this run has asked for, whatever the answer."""
-        self.dead: set[str] = set()
+        self.pinned = pinned
+        self._store, self._stored, self._reporter = store, matrix, reporter
+        self._http, self._hosts = http, Hosts(http, reporter)
+        self._view: tuple[Matrix, str, Matrix] | None = None
+        self._tried: set[str] = set()
+        self._failed_pages: list[Listing] = []
+        self.dead = self._hosts.dead
+        """URLs that this run has found not to serve a wheel."""
 
-    def _address(self, source: str) -> str:
-        if source != PYPI_SOURCE:
-            return source
+    @property
+    def _index_address(self) -> str:
         return self._http.adopt(as_url(self._http.config.index_url)).rstrip("/")
 
-    def _is_stale(self, source: str) -> bool:
-        if source not in (PYPI_SOURCE, PADDLE_SOURCE):
-            return True
-        last: Any = self._store.state()["reads"].get(source)
-        if last is None and source == PYPI_SOURCE:
-            import calendar
+    @property
+    def _index(self) -> str:
+        return source_of_index(self._index_address)
 
-            from paddle_fit.net.pipconfig import PYPI
+    @property
+    def matrix(self) -> Matrix:
+        """With the rows of pip's index, which a requirements file may change, as ``pypi``."""
+        index = self._index
+        if not self._view or self._view[:2] != (self._stored, index):
+            self._view = self._stored, index, seen_through(self._stored, index)
+        return self._view[2]
 
-            made = calendar.timegm(time.strptime(self._store.bundled.created, "%Y-%m-%dT%H:%M:%SZ"))
-            last = {"address": PYPI, "again": made + FRESH_SECONDS}
-        return not last or last["address"] != self._address(source) or time.time() > last["again"]
+    @cached_property
+    def _bundled(self) -> Matrix:
+        return self._store.named("bundled")
 
-    def refresh(self, sources: Sequence[str]) -> None:
-        """Read the stale sources again, as far as that can be done without a long wait."""
+    @cached_property
+    def _confirmer(self) -> Confirmer:
+        from paddle_fit.matrix.confirming import Confirmer
+
+        return Confirmer(self._hosts, self._reporter)
+
+    def _row(self, build: Build) -> Build:
+        return as_stored(build, self._stored, self._index)
+
+    def _stored_name(self, source: str) -> str:
+        return self._index if source == PYPI_SOURCE else source
+
+    def commit(self, change: Callable[[Matrix], Matrix]) -> None:
+        if self.pinned:
+            self._stored = Matrix(change(self._stored), self._stored.id, self._stored.created)
+        else:
+            self._stored = self._store.commit(change)
+
+    def refresh(self, sources: Sequence[str], thorough: bool = False) -> None:
+        """Read the stale sources again. ``thorough`` is for a lock or an install."""
+        self._hosts.thorough = thorough
         if self.pinned:
             return
-        offline = self._http.offline
-        stale = [s for s in sources if (s.startswith("file:") if offline else self._is_stale(s))]
-        if stale:
-            from paddle_fit.matrix.scrape import scrape
+        if self._http.offline:
+            stale = [source for source in sources if source.startswith("file:")]
+        else:
+            from paddle_fit.matrix.schedule import is_due
 
-            if PADDLE_SOURCE in stale:
-                self._try_file_hosts()
-            self._apply(scrape(self._http, stale))
+            stale = [s for s in sources if is_due(self._store, self._stored_name(s))]
+        if PADDLE_SOURCE in stale:
+            self._try_file_hosts()
+        if stale:
+            self._scrape(stale, self._hosts.http_for)
 
     def _try_file_hosts(self) -> None:
         """Beside the index, so that the waits for silent hosts overlap."""
         from paddle_fit.net.ranges import identify
 
+        http = self._hosts.impatient
         samples = {
             host_of(b.files[0].url): b.files[0].url
             for b in self.matrix
             if b.source == PADDLE_SOURCE
         }
         for url in {mirror for sample in samples.values() for mirror in mirrors(sample)}:
-            Task(lambda url=url: identify(self._http, url)).start()  # type: ignore[misc]
+            Task(lambda url=url: identify(http, url)).start()  # type: ignore[misc]
 
     def update(self, sources: Sequence[str]) -> None:
         """Read the sources now. Fails only if none of them gave anything."""
-        from paddle_fit.matrix.scrape import scrape
-
-        listings = scrape(self._patient, sources)
-        self._apply(listings)
-        if not any(each.builds for each in listings):
+        if not any(each.builds for each in self._scrape(sources, lambda _: self._http)):
             raise OperationFailed(Message("matrix.nothing-read"))
+        self.confirm([(b, b.files[-1]) for b in self.matrix if b.source in sources])
 
-    def _apply(self, listings: list[Listing]) -> None:
-        from paddle_fit.matrix.scrape import apply_listings
+    def _scrape(self, sources: Sequence[str], http_for: Callable[[str], Http]) -> list[Listing]:
+        from paddle_fit.matrix.schedule import next_read
+        from paddle_fit.matrix.scrape import apply_listings, failure_warning, scrape
 
-        reads = {}
-        for source in dict.fromkeys(each.source for each in listings):
-            pages = [each for each in listings if each.source == source]
-            failed = [each for each in pages if not each.builds]
-            if problems := list(dict.fromkeys(e.problem for e in failed if not e.host_is_silent)):
-                first, more = problems[:2], len(problems) - 2
-                self._reporter.warn(
-                    Message("matrix.many-pages-failed", source=source, problems=first, more=more)
-                    if more > 0
-                    else Message("matrix.pages-failed", source=source, problems=first)
-                )
-            down = len(failed) == len(pages) or any(e.error and e.error.transient for e in failed)
-            again = time.time() + (RETRY_SECONDS if down else FRESH_SECONDS)
-            if not all(each.host_is_silent for each in pages):
-                reads[source] = {"address": self._address(source), "again": again}
-        if reads:
-            bundled = self._store.named("bundled")
-            self.matrix = self._store.commit(lambda m: apply_listings(m, listings, bundled), reads)
+        def read(source: str) -> list[Listing]:
+            name = self._stored_name(source)
+            pages = scrape(http_for(name), source)
+            if warning := failure_warning(source, pages):
+                self._reporter.warn(warning)
+            return [page.stored_as(name) for page in pages]
+
+        answered = []
+        for pages in in_parallel(read, sources):
+            self._failed_pages += [page for page in pages if page.may_hide_builds]
+            if not all(page.host_is_silent for page in pages):
+                answered.append(pages)
+        listings = [page for pages in answered for page in pages]
+        if listings:
+            self._stored = self._store.commit(
+                lambda matrix: apply_listings(matrix, listings, self._bundled),
+                {pages[0].source: next_read(pages, self._bundled) for pages in answered},
+            )
+        return listings
+
+    def confirm(self, candidates: Candidates) -> bool:
+        """Forget what was learned from files that have changed. Returns whether any had.
+
+        For the winner and every build that ranks above it, before ``read``.
+        """
+        if self.pinned:
+            return False
+        rows = [
+            (row, file)
+            for build, file in candidates
+            if not is_on_pypi(file)
+            and ((row := self._row(build)).read or is_other_index(row.source))
+            and self._hosts.may_answer(row.source, file)
+        ]
+        outdated = self._confirmer.outdated(rows) if rows else []
+        if outdated:
+            from paddle_fit.matrix.presuming import presumed
+
+            self.commit(lambda m: m.with_builds(presumed(b, m, self._bundled) for b in outdated))
+        return bool(outdated)
 
     def record(self, findings: Sequence[tuple[Build, WheelFile, Inspection]]) -> None:
-        def change(matrix: Matrix) -> Matrix:
-            return matrix.with_builds(
-                inspected(matrix.get(build.key) or build, file, found)
-                for build, file, found in findings
-            )
+        if not findings:
+            return
+        from paddle_fit.matrix.presuming import as_listed
 
-        if self.pinned:
-            changed = change(self.matrix)
-            self.matrix = Matrix(changed, self.matrix.id, self.matrix.created)
-        elif findings:
-            self.matrix = self._store.commit(change)
+        identified = [
+            (build, file, self._confirmer.identified(file, found))
+            for build, file, found in findings
+        ]
+
+        def change(matrix: Matrix) -> Matrix:
+            for build, file, found in identified:
+                row = as_stored(build, matrix, self._index)
+                before = next((f.fingerprint for f in row.files if f.tag == file.tag), None)
+                if before and found.fingerprint not in (None, before):
+                    row = as_listed(row)
+                matrix = matrix.with_builds([inspected(row, file, found)])
+            return matrix
+
+        self.commit(change)
+
+    def _source_of(self, file: WheelFile) -> str:
+        """Of those that list the file, the one that is asked with the most patience."""
+        listing = {
+            self._row(build).source
+            for build in self.matrix
+            if any(each.url == file.url for each in build.files)
+        }
+        return min(listing, key=lambda s: self._hosts.http_for(s).impatient, default=file.url)
 
     def can_ask(self, file: WheelFile) -> bool:
-        if self.pinned or file.url in self.tried:
+        if self.pinned or file.url in self._tried or file.url in self.dead:
             return False
-        return not is_remote(file.url) or not (
-            self._http.offline or all(self._http.is_silent(host_of(u)) for u in mirrors(file.url))
-        )
+        if self._http.offline or not is_remote(file.url):
+            return not is_remote(file.url)
+        return self._hosts.may_answer(self._source_of(file), file)
 
-    def read(self, candidates: Sequence[tuple[Build, WheelFile]]) -> None:
+    def read(self, candidates: Candidates) -> None:
         """Quick-read remote wheels; measure local ones, which costs only seconds."""
-        self.tried.update(file.url for _, file in candidates)
-        found = in_parallel(lambda candidate: self._read(candidate[1]), candidates)
+        self._tried.update(file.url for _, file in candidates)
+        found = in_parallel(lambda candidate: self._read(*candidate), candidates)
         self.record([(*candidate, each) for candidate, each in zip(candidates, found) if each])
 
-    def _read(self, file: WheelFile) -> Inspection | None:
+    def _read(self, build: Build, file: WheelFile) -> Inspection | None:
         from paddle_fit.wheel.inspection import read_quickly
-        from paddle_fit.wheel.opening import measure_wheel, open_wheel
+        from paddle_fit.wheel.opening import download_wheel, measure_wheel, open_wheel
 
-        try:
-            if not is_remote(file.url):
-                return measure_wheel(self._http, file.link, self._reporter)
-            url = self.answering_url(file)
-            return (
-                read_quickly(open_wheel(self._http, file.link._replace(url=url))) if url else None
-            )
-        except BadInput as error:
-            self.dead.add(file.url)
-            self._reporter.warn(error.cause)
-        except Unreachable:
-            pass
-        except NetworkError as error:
-            self._reporter.warn(error.cause)
-        return None
+        def inspect(http: Http, url: str) -> Inspection:
+            if not is_remote(url):
+                return measure_wheel(http, file.link, self._reporter)
+            try:
+                return read_quickly(open_wheel(http, file.link._replace(url=url)))
+            except RangesUnsupported:
+                if not self._hosts.is_locked(file):
+                    raise
+                return read_quickly(download_wheel(self._http, file.link, self._reporter))
+
+        return self._hosts.ask(self._row(build).source, file, inspect)
 
     def answering_url(self, file: WheelFile) -> str | None:
         """The file's URL or a mirror's, whichever serves it. Notes the file if it is gone."""
         from paddle_fit.net.ranges import identify
 
-        self.tried.add(file.url)
-        statuses = []
-        for url in mirrors(file.url):
-            try:
-                identify(self._http, url)
-                return url
-            except NetworkError as error:
-                statuses.append(error.status)
-        if any(status in _GONE for status in statuses):
-            self.dead.add(file.url)
-        return None
+        def answering(http: Http, url: str) -> str:
+            http.retrying(lambda: identify(http, url))
+            return url
+
+        self._tried.add(file.url)
+        return self._hosts.ask(self._source_of(file), file, answering)
+
+    def hold(self, locked_url: str) -> str:
+        """Name the Paddle that an earlier lock pins. Returns its URL as the matrix has it."""
+        self._hosts.locked_url = locked_url
+        return locked[1].url if (locked := self._locked()) else locked_url
+
+    def _locked(self) -> tuple[Build, WheelFile] | None:
+        urls = mirrors(self._hosts.locked_url or "")
+        return next(((b, f) for b in self.matrix for f in b.files if f.url in urls), None)
+
+    def require_held(self, chosen: WheelFile | None) -> None:
+        """Fail if a fault, and not a fact, may be why the locked Paddle was not chosen."""
+        url, locked = self._hosts.locked_url, self._locked()
+        if url is None:
+            return
+        doubts = self._hosts.doubts
+        if locked is None:
+            doubts = [page.problem for page in self._failed_pages if self._may_list(page, url)]
+        elif locked[0].read:
+            return
+        elif chosen and self._hosts.is_locked(chosen):
+            # Paddle's own builds are locked from the data files wherever its hosts are blocked.
+            if locked[0].source == PADDLE_SOURCE:
+                return
+        elif not self._http.offline and not self._hosts.may_answer(locked[0].source, locked[1]):
+            is_unjudged = not locked[0].coverage.evidence
+            doubts = [Message("net.no-answer", host=host_of(url))] * is_unjudged
+        if doubts:
+            raise pin_in_doubt(url, doubts[0])
+
+    def _may_list(self, page: Listing, url: str) -> bool:
+        if page.source not in (PYPI_SOURCE, PADDLE_SOURCE):
+            return True
+        usual = {host_of(b.files[0].url) for b in self._bundled if b.source == page.source}
+        return not usual.isdisjoint(map(host_of, mirrors(url)))
 
     def measure(self, builds: Sequence[Build]) -> int:
         """Scan one file of each build, saving after each. Returns how many failed."""
@@ -204,9 +295,7 @@ class MatrixUpdater:
             try:
                 if is_remote(file.url) and not self.answering_url(file):
                     raise NetworkError(Message("net.no-answer", host=file.url))
-                self.record(
-                    [(build, file, measure_wheel(self._patient, file.link, self._reporter))]
-                )
+                self.record([(build, file, measure_wheel(self._http, file.link, self._reporter))])
             except (BadInput, OperationFailed) as error:
                 failures += 1
                 self._reporter.warn(error.cause)
@@ -217,9 +306,9 @@ class MatrixUpdater:
         """Through the download cache, for a wheel that is about to be needed whole."""
         from paddle_fit.wheel.opening import download_wheel, measure_with_progress
 
-        archive = download_wheel(self._patient, file.link, self._reporter)
+        archive = download_wheel(self._http, file.link, self._reporter)
         self.record([(build, file, measure_with_progress(archive, self._reporter))])
 
     def report_silent_hosts(self) -> None:
-        if hosts := sorted(self._http.silent_hosts):
+        if not self._http.offline and (hosts := sorted(self._hosts.impatient.silent_hosts)):
             self._reporter.warn(Message("matrix.silent-hosts", hosts=hosts))

@@ -50,6 +50,8 @@ class WheelFile(NamedTuple):
     size: int | None = None
     yanked: bool = False
     measured: bool = False
+    fingerprint: str | None = None
+    """Of the bytes that were read, if this is a file that the build was learned from."""
 
     @property
     def link(self) -> Link:

@@ -22,7 +22,7 @@ from paddle_fit.model.message import Message
 from paddle_fit.model.urls import is_plain_filename, is_remote, local_path
 from paddle_fit.net.http import Http
 from paddle_fit.net.mirrors import mirrors
-from paddle_fit.net.ranges import Blob, Identity, LocalBlob, identify
+from paddle_fit.net.ranges import Blob, Identity, LocalBlob, RemoteBlob, fingerprint, identify
 from paddle_fit.net.retry import Attempts, Mirrors
 from paddle_fit.net.transfer import (
     FRUITLESS_ATTEMPTS,
@@ -56,6 +56,7 @@ class _Record(NamedTuple):
     progress: Progress
     sha256: str | None
     """Set once the file is whole."""
+    fingerprint: str | None = None
 
     def describes(self, url: str, identity: Identity) -> bool:
         known = self.progress.validators.get(url, identity.validator)
@@ -87,7 +88,7 @@ def _read_record(path: Path | None) -> _Record | None:
             stored = json.loads(path.read_bytes())
             done = {int(start): int(count) for start, count in stored["done"].items()}
             progress = Progress(stored["size"], dict(stored["validators"]), done)
-            return _Record(progress, stored.get("sha256"))
+            return _Record(progress, stored.get("sha256"), stored.get("fingerprint"))
     return None
 
 
@@ -132,6 +133,18 @@ class Download:
         record = self._record
         return self._link.sha256 or (record.sha256 if record else None)
 
+    @property
+    def last_fingerprint(self) -> str | None:
+        record = self._record
+        return record.fingerprint if record else None
+
+    def forget_unless(self, present_fingerprint: str) -> None:
+        """So that not even --offline takes a copy that is known to be outdated."""
+        if self.last_fingerprint not in (None, present_fingerprint):
+            with self.locked():
+                for name in (self._link.filename, ".journal"):
+                    (self._folder / name).unlink(missing_ok=True)
+
     def present_hash(self) -> str | None:
         """What the file is now, if that can be told without downloading it."""
         if not is_remote(self._link.url):
@@ -142,7 +155,14 @@ class Download:
         if (self._link.url, record.sha256) in self._http.downloaded:
             return record.sha256
         url, identity = self._identify()
-        return record.sha256 if identity.validator and record.describes(url, identity) else None
+        if not (identity.validator and record.describes(url, identity)):
+            return None
+        # A validator made of the date and the size survives a copy that keeps dates.
+        if identity.has_ranges and record.fingerprint:
+            with suppress(RangesUnsupported):
+                if fingerprint(RemoteBlob(self._http, url, identity.size)) != record.fingerprint:
+                    return None
+        return record.sha256
 
     def _local_file(self) -> Downloaded:
         if not self._local:
@@ -201,7 +221,9 @@ class Download:
 
     def _keep(self, progress: Progress, sha256: str, followed: bool) -> Downloaded:
         path = self._folder / self._link.filename
-        self._save(progress, sha256=sha256)
+        self._save(
+            progress, sha256=sha256, fingerprint=fingerprint(LocalBlob(self._folder / ".partial"))
+        )
         os.replace(self._folder / ".partial", path)
         self._http.downloaded.add((self._link.url, sha256))
         return Downloaded(path, sha256, followed)

@@ -12,7 +12,7 @@ from paddle_fit.cache.folder import Cache
 from paddle_fit.errors import NetworkError, Unreachable
 from paddle_fit.model.message import Message
 from paddle_fit.model.urls import host_of
-from paddle_fit.net.pipconfig import PipConfig
+from paddle_fit.net.pipconfig import PYPI, PipConfig
 from paddle_fit.net.retry import Attempts, Mirrors
 from paddle_fit.text import without_credentials
 from paddle_fit.threads import Task
@@ -130,7 +130,8 @@ class Http:
             # One slow page says little of a host that has answered another request meanwhile.
             if host in self._answering_hosts:
                 return attempt.result()
-            self.cache.put("hosts", host, True)
+            if not self._is_named(host):
+                self.cache.put("hosts", host, True)
             self.silent_hosts.add(host)
         raise Unreachable(Message("net.no-answer", host=host))
 
@@ -140,8 +141,15 @@ class Http:
             if self.cache.get("hosts", host):
                 self.cache.put("hosts", host, False)
 
+    def _is_named(self, host: str) -> bool:
+        """A host of the user's own choice is asked in every run."""
+        config = self.config
+        places = (config.index_url, *config.extra_index_urls, *config.find_links)
+        return host != host_of(PYPI) and any(host_of(place) == host for place in places)
+
     def is_silent(self, host: str) -> bool:
-        if host not in self.silent_hosts and self.cache.get("hosts", host, SILENT_HOST_SECONDS):
+        is_unknown = host not in self.silent_hosts and not self._is_named(host)
+        if is_unknown and self.cache.get("hosts", host, SILENT_HOST_SECONDS):
             self.silent_hosts.add(host)
         return host in self.silent_hosts
 
@@ -159,6 +167,8 @@ class Http:
                         size = min(size * 2, _LARGEST_CHUNK)
                     yield chunk
                     since = time.monotonic()
+                if response.raw.length_remaining:  # Before version 2, urllib3 lets this pass.
+                    raise NetworkError(Message("net.cut-short", url=response.url))
         except transport.FAULTS as fault:
             raise NetworkError(
                 Message(
@@ -185,15 +195,21 @@ class Http:
             status=response.status_code,
         )
 
-    def attempts(self, url: str = "") -> Attempts:
-        return Attempts(Mirrors([url]), 1 if self.impatient else ATTEMPTS)
+    def attempts(self, url: str = "", seconds: float | None = None) -> Attempts:
+        return Attempts(Mirrors([url]), 1 if self.impatient else ATTEMPTS, seconds)
 
-    def retrying(self, call: Callable[[], T]) -> T:
-        attempts = self.attempts()
+    def retrying(self, call: Callable[[], T], seconds: float | None = None) -> T:
+        attempts = self.attempts(seconds=seconds)
         for _ in attempts:
             with attempts:
                 result = call()
         return result
+
+
+def is_framed(response: Response) -> bool:
+    """Whether a broken connection can be told from the body's end (RFC 9112, 6.3)."""
+    headers = response.headers
+    return "Content-Length" in headers or "chunked" in headers.get("Transfer-Encoding", "").lower()
 
 
 def _retry_after(header: str) -> float:

@@ -15,7 +15,7 @@ from paddle_fit.files import read_text, unreadable
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message, Words
 from paddle_fit.model.urls import filename_of, inert, is_plain_filename, is_remote, local_path
-from paddle_fit.net.http import Http
+from paddle_fit.net.http import Http, is_framed
 from paddle_fit.text import without_credentials
 
 MAX_PAGE = 64_000_000
@@ -30,26 +30,49 @@ class Page(NamedTuple):
     links: list[Link]
     max_age: int | None = None
     """For how many seconds the server says that the page stays fresh."""
+    is_whole: bool = True
+    """False if nothing shows that all of it arrived."""
 
 
 def _everything(_filename: str) -> bool:
     return True
 
 
-def fetch_page(http: Http, url: str, wanted: FileFilter = _everything) -> Page:
+def _has_ended(text: str) -> bool | None:
+    """Whether the page comes to the end that it began; None for a bare list of links."""
+    if text.lstrip().startswith("{"):
+        return text.rstrip().endswith("}")
+    if re.search(r"(?i)</(html|body)\s*>", text[-4096:]):
+        return True
+    is_open = text.rfind("<") > text.rfind(">") or re.search(r"(?i)<(html|body)\b", text[:4096])
+    return False if is_open else None
+
+
+def fetch_page(
+    http: Http, url: str, wanted: FileFilter = _everything, retry_seconds: float | None = None
+) -> Page:
     """The links on a page, or in a folder, whose file name is ``wanted``."""
     if not is_remote(url):
         return Page(_local_links(url, wanted))
 
-    def attempt() -> Page:
+    def attempt() -> tuple[Page, bool]:
         response = http.open(url, {"Accept": ACCEPT})
         text = http.body(response, MAX_PAGE).decode("utf-8-sig", "replace")
+        ended, framed = _has_ended(text), is_framed(response)
+        if ended is False and not framed:
+            raise NetworkError(Message("net.cut-short", url=url))
         control = response.headers.get("Cache-Control", "")
         age = re.search(r"max-age=(\d{1,9})", control)
         max_age = 0 if "no-cache" in control or "no-store" in control else age and int(age[1])
-        return Page(parse_page(text, response.url, wanted), max_age)
+        is_whole = framed if ended is None else ended
+        return Page(parse_page(text, response.url, wanted), max_age, is_whole), is_whole or framed
 
-    return http.retrying(attempt)
+    page, has_arrived = http.retrying(attempt, retry_seconds)
+    if has_arrived:
+        return page
+    # A connection seldom breaks twice, so the longer of two readings is likely all there is.
+    second, _ = http.retrying(attempt, retry_seconds)
+    return max(second, page, key=lambda each: len(each.links))
 
 
 def _local_links(url: str, wanted: FileFilter) -> list[Link]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from requests import Response
 
 AS_STORED = {"Accept-Encoding": "identity"}
-_TAIL = 1 << 16
+TAIL = 1 << 16
 
 
 class Blob(Protocol):
@@ -26,6 +27,16 @@ class Blob(Protocol):
     def read(self, start: int, length: int) -> bytes: ...
 
     def stream(self, start: int, length: int) -> Iterator[bytes]: ...
+
+
+def fingerprint(blob: Blob) -> str:
+    """Tells wheels apart by their end: the directory there has the checksums, RECORD's too."""
+    tail = blob.read(max(blob.size - TAIL, 0), TAIL)
+    return f"{blob.size}-{hashlib.sha256(tail).hexdigest()[:24]}"
+
+
+class PageForFile(NetworkError):
+    """Paddle's index answers so for a file that it lacks, and a captive portal for any."""
 
 
 class LocalBlob:
@@ -70,12 +81,18 @@ def identity_of(response: Response) -> Identity:
     return Identity(int(length) if length.isdecimal() else 0, validator, bool(span))
 
 
+def lasting_validator(response: Response) -> str | None:
+    """None while the file may change again in the second that it is dated (RFC 9110, 8.8.2.2)."""
+    modified = response.headers.get("Last-Modified")
+    is_new = modified and modified == response.headers.get("Date")
+    return None if is_new else identity_of(response).validator
+
+
 def _open_range(http: Http, url: str, start: int, end: int) -> Response:
     response = http.open(url, {**AS_STORED, "Range": f"bytes={start}-{end - 1}"})
     if not _span_of(response) and "html" in response.headers.get("Content-Type", ""):
         response.close()
-        # Paddle's index answers 200 with a page for files that it does not have.
-        raise NetworkError(Message("net.page-for-file", url=url), status=404)
+        raise PageForFile(Message("net.page-for-file", url=url), status=404)
     return response
 
 
@@ -127,13 +144,13 @@ class RemoteBlob:
             raise _no_ranges(url)
         # A zip's directory, and usually a wheel's metadata, lie at the end.
         self._kept_from, self._kept = self.size, b""
-        self.read(max(self.size - _TAIL, 0), _TAIL)
+        self.read(max(self.size - TAIL, 0), TAIL)
 
     def read(self, start: int, length: int) -> bytes:
         end = min(start + length, self.size)
         if start < self._kept_from <= end:
             # What precedes the directory is probably wanted next.
-            wider = max(start - _TAIL, 0) if self._kept else start
+            wider = max(start - TAIL, 0) if self._kept else start
             self._kept = b"".join(self._fetch(wider, self._kept_from)) + self._kept
             self._kept_from = wider
         if start >= self._kept_from:

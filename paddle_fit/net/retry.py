@@ -38,7 +38,9 @@ class Mirrors:
 class Attempts:
     """Used as ``for url in attempts: with attempts: ...``, until the block ends without a fault."""
 
-    def __init__(self, mirrors: Mirrors, limit: int) -> None:
+    def __init__(self, mirrors: Mirrors, limit: int, seconds: float | None = None) -> None:
+        """No attempt follows one that fails after ``seconds``."""
+        self._deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
         self._mirrors, self._limit = mirrors, limit
         self._url, self._failures, self._progressed, self._over = "", 0, False, False
 
@@ -65,7 +67,7 @@ class Attempts:
         self._failures += 1
         if not self._mirrors.demote(self._url, for_good=not error.transient):
             return False
-        if self._failures >= self._limit:
+        if self._failures >= self._limit or time.monotonic() + error.retry_after >= self._deadline:
             return False
         if error.transient:
             backoff = FIRST_BACKOFF_SECONDS * 2 ** (self._failures - 1)

@@ -13,7 +13,7 @@ from paddle_fit.errors import OperationFailed
 from paddle_fit.events import Advance
 from paddle_fit.model.message import Message
 from paddle_fit.net.http import Http
-from paddle_fit.net.ranges import AS_STORED, Identity, identity_of, stream_range
+from paddle_fit.net.ranges import AS_STORED, Identity, lasting_validator, stream_range
 from paddle_fit.net.retry import Attempts, Mirrors
 from paddle_fit.threads import in_parallel
 
@@ -58,7 +58,7 @@ def fetch_whole(http: Http, mirrors: Mirrors, path: Path, advance: Advance) -> P
                 size += stream.write(chunk)
                 _refuse_past_limit(url, size)
                 advance(len(chunk))
-    return Progress(size, {url: identity_of(response).validator}, {0: size})
+    return Progress(size, {url: lasting_validator(response)}, {0: size})
 
 
 class Transfer:

@@ -12,7 +12,7 @@ from typing import Any
 
 from paddle_fit.errors import BadWheel
 from paddle_fit.model.message import Message
-from paddle_fit.net.ranges import Blob, LocalBlob
+from paddle_fit.net.ranges import Blob, LocalBlob, fingerprint
 
 MAX_DIRECTORY = 32_000_000
 MAX_UNPACKED = 40_000_000_000
@@ -78,6 +78,10 @@ class Archive:
             raise BadWheel(name, Message("wheel.overlapping"))
         if sum(self.sizes.values()) > MAX_UNPACKED:
             raise BadWheel(name, Message("wheel.too-large", limit=MAX_UNPACKED))
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self._blob)
 
     @property
     def entries(self) -> list[zipfile.ZipInfo]:

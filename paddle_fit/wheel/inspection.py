@@ -16,6 +16,7 @@ from paddle_fit.model.release import Metadata
 from paddle_fit.model.versions import Dotted, dotted
 from paddle_fit.threads import in_parallel
 from paddle_fit.wheel import linkage
+from paddle_fit.wheel.archive import Archive
 from paddle_fit.wheel.contents import Contents
 from paddle_fit.wheel.cursor import Cursor
 from paddle_fit.wheel.fatbin import FalseSizes, Kernels, count_kernels
@@ -37,6 +38,8 @@ class Inspection(NamedTuple):
     parts: tuple[tuple[str, tuple[int, ...]], ...] = ()
     """Optional libraries that lack some architecture of the core, with those that they have."""
     runs_without_avx: bool = False
+    fingerprint: str | None = None
+    """None unless it was read from the wheel as a file."""
 
 
 class _Library(NamedTuple):
@@ -52,7 +55,12 @@ def read_quickly(contents: Contents) -> Inspection:
     if declared.archs and not declared.cpu_only:
         coverage = Coverage(declared.archs, Evidence.DECLARED, "the wheel's version file")
     return Inspection(
-        read_metadata(contents), declared.cuda, declared.cudnn, declared.cpu_only, coverage
+        read_metadata(contents),
+        declared.cuda,
+        declared.cudnn,
+        declared.cpu_only,
+        coverage,
+        fingerprint=contents.fingerprint if isinstance(contents, Archive) else None,
     )
 
 

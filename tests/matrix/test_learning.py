@@ -164,7 +164,7 @@ def test_measuring_resumes(fit, site):
     assert [(b["version"], b["evidence"]) for b in fit(update).json["changed"]] == [
         ("3.5.0", "measured")
     ]
-    assert not site.asked("3.6.0")
+    assert len(site.asked("3.6.0")) == 2  # Its size and its end, to see that it is the same.
 
 
 def test_old_snapshots_are_pruned(fit, tmp_path, monkeypatch):

@@ -75,7 +75,7 @@ def test_a_page_past_the_limit_is_refused(http, site, monkeypatch):
 @responses.activate
 def test_passing_faults_are_retried_and_lasting_ones_are_not(http):
     for status in (502, 429, 200, 404):
-        responses.get(PAGE, status=status, body='<a href="a.whl">')
+        responses.get(PAGE, status=status, body='<a href="a.whl"></html>')
     assert len(fetch_page(http, PAGE).links) == 1
     with pytest.raises(NetworkError, match="404"):
         fetch_page(http, PAGE)

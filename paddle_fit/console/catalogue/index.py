@@ -17,4 +17,7 @@ SENTENCES = {
     "unusable-sdist": "{name} is not a usable sdist: {fault}.",
     "unusable-sdist.hint": "Choose another version.",
     "read-requirements": "read the requirements of {location}",
+    "pin-in-doubt": "The lock pins {pin}, which cannot be confirmed now: {cause}",
+    "pin-in-doubt.hint": "The lock is unchanged. Try again, or pass -P {name} to let the pin move.",
+    "skipped": "Going on without {place}, as pip does: {cause}",
 }

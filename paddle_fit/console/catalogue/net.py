@@ -38,4 +38,6 @@ SENTENCES = {
     "malformed-proxy": "the proxy's address is malformed (in a password, percent-encode / ? and #)",
     "invalid-url": "{url} is not a valid URL.",
     "invalid-url.hint": "Check its host name.",
+    "may-be-incomplete": "{url} answered with a page that may be incomplete.",
+    "cut-short": "{url} was cut short.",
 }

@@ -1,0 +1,101 @@
+"""What pip's indexes and --find-links list, and what to do when one of them fails."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from paddle_fit.errors import NetworkError, Unreachable
+from paddle_fit.events import Reporter
+from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message, Words
+from paddle_fit.model.urls import host_of, is_remote
+from paddle_fit.net.http import Http
+from paddle_fit.net.pages import fetch_page
+
+PAGE_SECONDS = 600
+"""How long a page is reused when its server does not say. PyPI says the same."""
+_RETRY_SECONDS = 4
+"""An optional place is not asked again after this long, so a time-out is waited for only once."""
+
+
+class Listed(NamedTuple):
+    links: list[Link]
+    doubt: Words = ""
+    """Why there may be more than these."""
+    earlier: tuple[Link, ...] = ()
+    """With a doubt: what the page held when it was last read whole."""
+
+
+class Listings:
+    """Pages are filtered by ``wanted``, which ``variant`` names in the cache."""
+
+    def __init__(
+        self, http: Http, reporter: Reporter, wanted: Callable[[str], bool], variant: str
+    ) -> None:
+        self._http, self._reporter, self._wanted, self._variant = http, reporter, wanted, variant
+        self._failures: dict[str, NetworkError] = {}
+        self._answering: set[str] = set()
+        self.reused_a_page = False
+
+    def _stored(self, url: str) -> tuple[float, list[Link]] | None:
+        with suppress(TypeError, KeyError, ValueError):
+            stored = self._http.cache.get("pages", f"{url} {self._variant}")
+            return float(stored["until"]), [Link(*row) for row in stored["links"]]
+        return None
+
+    def _keep(self, url: str, links: list[Link], until: float = 0) -> None:
+        self._http.cache.put("pages", f"{url} {self._variant}", {"until": until, "links": links})
+
+    def _in_doubt(self, url: str, links: list[Link], doubt: Words) -> Listed:
+        stored = self._stored(url)
+        return Listed(links, doubt, tuple(stored[1]) if stored else ())
+
+    def page(self, url: str, refresh: bool, retry_seconds: float | None = None) -> Listed:
+        http = self._http
+        if not is_remote(url):
+            return Listed(fetch_page(http, url, self._wanted).links)
+        stored = self._stored(url) if http.offline or not refresh else None
+        if stored and (http.offline or time.time() < stored[0]):
+            self.reused_a_page = True
+            return Listed(stored[1])
+        page = fetch_page(http, url, self._wanted, retry_seconds)
+        # A sign-in page of a hotel's network lists no files either.
+        if not (page.is_whole and page.links):
+            listed = self._in_doubt(url, page.links, Message("net.may-be-incomplete", url=url))
+            if {link.url for link in listed.earlier} <= {link.url for link in page.links}:
+                self._keep(url, page.links)  # For --offline alone.
+            return listed
+        on_this_machine = host_of(url).startswith(("localhost", "127.", "[::1]"))
+        usual = 0 if on_this_machine else PAGE_SECONDS
+        lifetime = usual if page.max_age is None else min(page.max_age, PAGE_SECONDS)
+        self._keep(url, page.links, time.time() + lifetime)
+        return Listed(page.links)
+
+    def optional_page(self, place: str, url: str, refresh: bool) -> Listed:
+        """Of an extra index or --find-links, without which pip goes on too."""
+        failure = self._failures.get(place)
+        is_dead = failure and failure.status is None and place not in self._answering
+        if failure and is_dead and not self._http.offline:
+            return self._in_doubt(url, [], failure.cause)
+        try:
+            listed = self.page(url, refresh, 0 if failure else _RETRY_SECONDS)
+        except NetworkError as error:
+            return self._without(place, url, error)
+        self._answering.add(place)
+        return listed
+
+    def _without(self, place: str, url: str, error: NetworkError) -> Listed:
+        # Indexes on object stores answer 403 for a project that they lack.
+        if error.status in (404, 410) or (error.status == 403 and place != url):
+            self._answering.add(place)
+            if is_remote(url) and not self._stored(url):
+                self._keep(url, [])
+            return self._in_doubt(url, [], error.cause) if error.status == 403 else Listed([])
+        if not (error.transient or isinstance(error, Unreachable)):
+            raise error
+        if self._failures.setdefault(place, error) is error:
+            self._reporter.warn(Message("index.skipped", place=place, cause=error.cause))
+        return self._in_doubt(url, [], error.cause)

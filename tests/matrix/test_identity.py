@@ -1,0 +1,156 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from paddle_fit.cache.folder import Cache
+from paddle_fit.matrix.naming import decode
+from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot, serialise
+from paddle_fit.model.evidence import Coverage, Evidence
+from paddle_fit.model.link import Link
+from tests.support.wheels import fatbin, paddle_wheel, save, wheel
+
+MACHINE = "--driver 13.0 --python-version 3.11"
+TAG = "cp311-cp311-manylinux1_x86_64"
+
+
+def same_size_wheel(arch):
+    files = {
+        "paddle/version/__init__.py": f"cuda_version = '12.6'\ncompiled_cuda_archs = [{arch}]\n",
+        "paddle/libs/libphi.so": fatbin([arch]) * 20,
+    }
+    return wheel("paddlepaddle-gpu", "3.5.0", ["nvidia-x"], files, TAG, compression=0)
+
+
+@pytest.fixture
+def on_pypi():
+    key = ("pypi", "paddlepaddle-gpu", "pypi", "2.6.2", "linux", ())
+    return read_snapshot(BUNDLED).get(key)
+
+
+@pytest.mark.parametrize(("ranges", "etags"), [(1, 1), (1, 0), (0, 1), (0, 0)])
+def test_a_wheel_replaced_by_one_of_its_size_is_judged_again(fit, site, ranges, etags):
+    site.ranges, site.etags = ranges, etags
+    site.publish(wheel("nvidia-x", "1"))
+    lock = f"lock -o - --source {site.url}/stable/ --index-url {site.url}/simple {MACHINE} --gpu"
+    for arch, fitting, other in ((80, "A100", "H100"), (90, "H100", "A100")):
+        site.publish_in_channel("cu126", same_size_wheel(arch))
+        site.version += not ranges  # With ranges, not even an unchanged ETag misleads.
+        assert (fit(lock, fitting).status, fit(lock, other).status) == (0, 1)
+
+
+def test_a_wheel_replaced_in_a_folder_is_measured_again_offline(fit, tmp_path):
+    for arch, gpu, needs in ((80, "A100", "leaf"), (90, "H100", "twig")):
+        for made in (same_size_wheel(arch), wheel("nvidia-x", "1", [needs]), wheel(needs, "1")):
+            save(tmp_path / "wheels", made)
+        result = fit(f"lock -o - --offline --source wheels {MACHINE} --gpu {gpu}")
+        assert f"{needs}==1" in result.out
+
+
+def test_an_update_drops_the_measurement_of_a_replaced_wheel(fit, site):
+    update = f"matrix update --json --source {site.url}/stable/"
+    site.publish_in_channel("cu126", same_size_wheel(80))
+    assert fit(f"{update} --measure").json["added"][0]["evidence"] == "measured"
+    site.publish_in_channel("cu126", same_size_wheel(90))
+    assert fit(update).json["changed"][0]["evidence"] == "none"
+
+
+@pytest.mark.parametrize("hashed", [True, False])
+def test_a_private_index_keeps_its_rows_to_itself(fit, site, on_pypi, hashed):
+    resolve = f"resolve --json --source pypi {MACHINE}"
+    private = f"--index-url {site.url}/simple --gpu H100"
+    site.publish(paddle_wheel("2.6.2", "11.8", "8.6.0", archs=[90], tag=TAG), hashed=hashed)
+    assert fit(f"{resolve} {private}").json["build"]["archs"] == [90]
+    build = fit(f"{resolve} --gpu T4 --offline").json["build"]
+    assert build["archs"] == list(on_pypi.coverage.archs) and "pythonhosted" in build["url"]
+    assert fit(f"{resolve} {private} --offline").json["build"]["url"].startswith(site.url)
+
+
+@pytest.mark.parametrize("lists_sizes", [True, False])
+def test_a_mirror_without_hashes_gets_the_evidence(fit, site, on_pypi, lists_sizes):
+    file = next(file for file in on_pypi.files if file.tag == TAG)
+    path = f"/f/{file.link.filename}"
+    entry = {"url": path, "size": file.size if lists_sizes else None}
+    site.files["/simple/paddlepaddle-gpu/"] = json.dumps({"files": [entry]}).encode()
+    site.files[path], site.ranges = b"P", False
+    span = {"Content-Range": f"bytes 0-0/{file.size}"}
+    site.fault = lambda asked, _: (
+        {"status": 206, "headers": span}
+        if asked == path
+        else None
+        if "paddle" in asked
+        else {"status": 503}
+    )
+    result = fit(f"resolve --json --source pypi --index-url {site.url}/simple {MACHINE} --gpu T4")
+    build = result.json["build"]
+    assert (build["evidence"], build["url"], build["sha256"]) == (
+        "measured",
+        site.url + path,
+        file.sha256,
+    )
+
+
+def leave_in_the_cache(builds, index):
+    """As release 0.1 would have."""
+    saved, text = serialise(read_snapshot(BUNDLED).with_builds(builds))
+    folder = Cache().folder("matrix")
+    (folder / f"{saved.id}.json").write_text(text)
+    reads = {"pypi": {"address": index, "again": 9e9}}
+    state = {"current": saved.id, "base": read_snapshot(BUNDLED).id, "reads": reads}
+    (folder / "state").write_text(json.dumps(state))
+
+
+def test_a_spoilt_snapshot_heals(fit, on_pypi):
+    hosted = [b for b in read_snapshot(BUNDLED) if b.source == "paddle"]
+    spoilt = on_pypi._replace(coverage=Coverage((90,), Evidence.MEASURED, "another wheel"))
+    leave_in_the_cache(
+        [spoilt, *(b._replace(requires=("wrong==1",)) for b in hosted)], "https://pypi.org/simple"
+    )
+    changes = fit("matrix diff bundled --json").json
+    assert (changes["added"], changes["removed"], changes["changed"]) == ([], [], [])
+
+
+def test_a_listed_build_that_was_never_read_takes_corrected_pins(fit):
+    hosted = [b for b in read_snapshot(BUNDLED) if b.source == "paddle"]
+    leave_in_the_cache([b._replace(fetched=True, requires=("wrong==1",)) for b in hosted], "")
+    fit("matrix diff bundled")
+    current = json.loads(Path("cache/matrix/state").read_text())["current"]
+    healed = read_snapshot(Path(f"cache/matrix/{current}.json"))
+    assert [healed.get(b.key) for b in hosted] == [b._replace(fetched=True) for b in hosted]
+
+
+def test_rows_that_a_private_index_displaced_come_back(fit, on_pypi):
+    files = (
+        on_pypi.files[0]._replace(
+            url=f"https://corp.test/{on_pypi.files[0].link.filename}", sha256="0" * 64
+        ),
+    )
+    leave_in_the_cache([on_pypi._replace(files=files)], "https://corp.test/simple")
+    changes = fit("matrix diff bundled --json").json
+    assert not changes["changed"] and not changes["removed"]
+    assert [b["source"] for b in changes["added"]] == ["index https://corp.test/simple"]
+
+
+def test_fingerprints_leave_the_rows_of_files_as_they_were(fit, tmp_path):
+    save(tmp_path / "wheels", paddle_wheel())
+    current = fit("matrix update --measure --source wheels --json").json["id"]
+    rows = json.loads(Path(f"cache/matrix/{current}.json").read_text())["builds"]
+    assert {len(file) for row in rows for file in row["files"]} == {6}
+    assert sum("fingerprints" in row for row in rows) == 1
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "are_one_build"),
+    [
+        ("a1", "b2", False),
+        ("118", "126", False),
+        ("cafe", "beef", False),
+        ("a" * 40, "b" * 40, False),
+        (f"12/34/{'a' * 60}", f"56/78/{'b' * 60}", True),
+        (f"+f/123/{'a' * 13}", f"+f/456/{'b' * 13}", True),
+    ],
+)
+def test_only_folders_named_after_each_file_are_one_place(one, other, are_one_build):
+    name = f"paddlepaddle_gpu-3.5.0-{TAG}.whl"
+    keys = {decode(Link(f"https://h.test/{f}/{name}"), "https://h.test/").key for f in (one, other)}
+    assert (len(keys) == 1) == are_one_build
