@@ -65,11 +65,14 @@ def plan_project(
         request = request._replace(
             preferred={n: v for n, v in locked.versions.items() if n not in freed}
         )
-        if locked.paddle and not freed & set(PROJECTS):
-            request = request._replace(preferred_build=locked.paddle.requirement.url)
+        if locked.paddle and (url := locked.paddle.requirement.url) and not freed & set(PROJECTS):
+            request = request._replace(preferred_build=session.learner.hold(url))
     selection = selection_for(session, inputs)
     catalog = session.catalog(
-        targets, inputs, fresh=settings.upgrade or bool(settings.upgrade_packages)
+        targets,
+        inputs,
+        fresh=settings.upgrade or bool(settings.upgrade_packages),
+        locked=request.preferred,
     )
     try:
         return Planner(session, targets, selection, request, catalog).plan()
@@ -78,7 +81,11 @@ def plan_project(
             raise
     # What is missing may have been published in the last few minutes.
     return Planner(
-        session, targets, selection, request, session.catalog(targets, inputs, fresh=True)
+        session,
+        targets,
+        selection,
+        request,
+        session.catalog(targets, inputs, fresh=True, locked=request.preferred),
     ).plan()
 
 

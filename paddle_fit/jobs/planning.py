@@ -93,6 +93,8 @@ def selection_for(session: Session, inputs: Inputs) -> Selection:
 def _for_one_file(session: Session, selection: Selection, wanted: UserRequirement) -> Selection:
     """A locked Paddle: whichever source knows that file, by its URL or hash, judges it."""
     url = wanted.requirement.url and wanted.requirement.url.partition("#")[0]
+    if url:
+        session.learner.hold(url)
     knowing = [
         build.source
         for build in session.matrix
@@ -126,8 +128,13 @@ class Planner:
             return self._explained(lambda: self._choose(self._verdicts()))
         learner = self._session.learner
         try:
-            learner.refresh(self._selection.sources)
-            return self._explained(self._learn_and_choose)
+            learner.refresh(self._selection.sources, thorough=self._request.complete)
+            plan = self._explained(self._learn_and_choose)
+            learner.require_held(plan.file)
+            return plan
+        except NothingFits:
+            learner.require_held(None)
+            raise
         finally:
             learner.report_silent_hosts()
 
@@ -165,6 +172,8 @@ class Planner:
         """Read the newest doubtful builds that could beat or be the winner, if any is left."""
         learner = self._session.learner
         ahead = fits.index(winner) + 1 if winner else len(fits)
+        if learner.confirm([(f.build, f.file) for f in fits[:ahead] if f.file]):
+            return True
         # A build of unknown CUDA ranks last in its release only until it is read.
         unplaced = [
             f

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,8 @@ from paddle_fit.model.urls import as_url, is_remote
 from paddle_fit.resolver.selection import DEFAULT_SOURCES
 
 if TYPE_CHECKING:
+    from packaging.version import Version
+
     from paddle_fit.index.catalog import IndexCatalog
     from paddle_fit.matrix.updater import MatrixUpdater
     from paddle_fit.net.http import Http
@@ -70,7 +72,7 @@ class Session:
 
     @property
     def matrix(self) -> Matrix:
-        return self.learner.matrix if "learner" in vars(self) else self._stored_matrix
+        return self.learner.matrix
 
     def source_named(self, text: str) -> str:
         if text.strip().lower() in DEFAULT_SOURCES:
@@ -124,6 +126,7 @@ class Session:
         inputs: Inputs,
         fresh: bool = False,
         http: Http | None = None,
+        locked: Mapping[str, Version] | None = None,
     ) -> IndexCatalog:
         from paddle_fit.index.catalog import IndexCatalog
         from paddle_fit.model.tags import markers
@@ -142,4 +145,6 @@ class Session:
                 if each.hashes
             },
             fresh,
+            self.reporter,
+            locked,
         )
