@@ -30,7 +30,7 @@ def metadata_of(http: Http, link: Link, may_build: bool) -> Metadata | None:
     if not is_remote(link.url):
         return _from_wheel(http, link)[0] if is_wheel else _from_sdist(http, link, may_build)
     # With the URL, since an index's word for a hash must not speak for another's file.
-    key = f"{link.url} {link.sha256}"
+    key = f"{link.url} {link.sha256}" if link.sha256 else link.url
     if link.sha256 and (known := _recalled(http, key)):
         return known
     try:
@@ -40,15 +40,17 @@ def metadata_of(http: Http, link: Link, may_build: bool) -> Metadata | None:
             else (_from_sdist(http, link, may_build), True)
         )
     except Unreachable:
-        # What was last seen there. The second key is also where release 0.1 kept it.
-        if http.offline and (
-            known := _recalled(http, key) or _recalled(http, link.sha256 or link.url)
-        ):
+        if http.offline and (known := _last_seen(http, link)):
             return known
         raise
     if found:
-        http.cache.put("metadata", key if is_sure else link.sha256 or link.url, found)
-    return found or (_recalled(http, key) if http.offline else None)
+        http.cache.put("metadata", key if is_sure else link.url, found)
+    return found or (_last_seen(http, link) if http.offline else None)
+
+
+def _last_seen(http: Http, link: Link) -> Metadata | None:
+    """Release 0.1 kept it under the hash alone."""
+    return _recalled(http, link.url) or (_recalled(http, link.sha256) if link.sha256 else None)
 
 
 def _from_remote_wheel(http: Http, link: Link) -> tuple[Metadata, bool]:

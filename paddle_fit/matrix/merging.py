@@ -60,6 +60,23 @@ def was_replaced(build: Build, earlier: Build) -> bool:
     )
 
 
+def contradicts(found: Inspection, build: Build, file: WheelFile) -> bool:
+    """Whether what the build has from its files cannot also be true of this one."""
+    witnesses = {each.tag: each.fingerprint for each in build.files if each.fingerprint}
+    if file.tag in witnesses:
+        return found.fingerprint not in (None, witnesses[file.tag])
+    if not witnesses:
+        return False
+    said, known = found.coverage, build.coverage
+    other_archs = said.evidence == Evidence.DECLARED and (
+        said.archs != known.archs
+        if known.evidence == Evidence.DECLARED
+        else not set(said.archs) >= set(known.archs)
+    )
+    other_cuda = found.cuda not in (None, build.cuda)
+    return other_archs or other_cuda or found.metadata.requires != build.requires
+
+
 def inspected(build: Build, file: WheelFile, found: Inspection) -> Build:
     """The build after one of its files was read or measured."""
     coverage = max(found.coverage, build.coverage, key=lambda each: each.evidence)

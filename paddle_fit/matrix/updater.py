@@ -16,7 +16,7 @@ from paddle_fit.matrix.indexes import (
     seen_through,
     source_of_index,
 )
-from paddle_fit.matrix.merging import inspected
+from paddle_fit.matrix.merging import contradicts, inspected
 from paddle_fit.matrix.store import Store
 from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build, Matrix, WheelFile
 from paddle_fit.model.message import Message
@@ -44,6 +44,7 @@ class MatrixUpdater:
         self._http, self._hosts = http, Hosts(http, reporter)
         self._view: tuple[Matrix, str, Matrix] | None = None
         self._tried: set[str] = set()
+        self._refreshed: set[str] = set()
         self._failed_pages: list[Listing] = []
         self.dead = self._hosts.dead
         """URLs that this run has found not to serve a wheel."""
@@ -97,6 +98,9 @@ class MatrixUpdater:
             from paddle_fit.matrix.schedule import is_due
 
             stale = [s for s in sources if is_due(self._store, self._stored_name(s))]
+        # Once in a run, however often it plans.
+        stale = [source for source in stale if self._stored_name(source) not in self._refreshed]
+        self._refreshed.update(map(self._stored_name, stale))
         if PADDLE_SOURCE in stale:
             self._try_file_hosts()
         if stale:
@@ -119,7 +123,8 @@ class MatrixUpdater:
         """Read the sources now. Fails only if none of them gave anything."""
         if not any(each.builds for each in self._scrape(sources, lambda _: self._http)):
             raise OperationFailed(Message("matrix.nothing-read"))
-        self.confirm([(b, b.files[-1]) for b in self.matrix if b.source in sources])
+        builds = [build for build in self.matrix if build.source in sources]
+        self.confirm([(b, max(b.files, key=lambda file: bool(file.fingerprint))) for b in builds])
 
     def _scrape(self, sources: Sequence[str], http_for: Callable[[str], Http]) -> list[Listing]:
         from paddle_fit.matrix.schedule import next_read
@@ -146,7 +151,7 @@ class MatrixUpdater:
         return listings
 
     def confirm(self, candidates: Candidates) -> bool:
-        """Forget what was learned from files that have changed. Returns whether any had.
+        """Forget what was learned from files that have changed. Returns whether to judge again.
 
         For the winner and every build that ranks above it, before ``read``.
         """
@@ -164,7 +169,15 @@ class MatrixUpdater:
             from paddle_fit.matrix.presuming import presumed
 
             self.commit(lambda m: m.with_builds(presumed(b, m, self._bundled) for b in outdated))
-        return bool(outdated)
+            return True
+        # A build that was learned from its file for another Python may differ in this one.
+        unopened = [
+            (row, file)
+            for row, file in rows
+            if not file.fingerprint and any(f.fingerprint for f in row.files) and self.can_ask(file)
+        ]
+        self.read(unopened)
+        return bool(unopened)
 
     def record(self, findings: Sequence[tuple[Build, WheelFile, Inspection]]) -> None:
         if not findings:
@@ -179,8 +192,7 @@ class MatrixUpdater:
         def change(matrix: Matrix) -> Matrix:
             for build, file, found in identified:
                 row = as_stored(build, matrix, self._index)
-                before = next((f.fingerprint for f in row.files if f.tag == file.tag), None)
-                if before and found.fingerprint not in (None, before):
+                if contradicts(found, row, file):
                     row = as_listed(row)
                 matrix = matrix.with_builds([inspected(row, file, found)])
             return matrix

@@ -47,6 +47,29 @@ def test_a_wheel_replaced_in_a_folder_is_measured_again_offline(fit, tmp_path):
         assert f"{needs}==1" in result.out
 
 
+def test_one_pythons_file_does_not_speak_for_anothers(fit, site):
+    site.publish(wheel("nvidia-x", "1"))
+    for python, arch in (("311", 80), ("312", 90)):
+        tag = TAG.replace("311", python)
+        site.publish_in_channel("cu126", paddle_wheel(archs=[arch], requires=["nvidia-x"], tag=tag))
+    resolve = (
+        f"resolve --json --source {site.url}/stable/ --index-url {site.url}/simple --driver 13.0"
+    )
+    asked = [fit(f"{resolve} --gpu A100 --python-version {v}") for v in ("3.11", "3.12", "3.11")]
+    assert [each.status for each in asked] == [0, 1, 0]
+
+
+def test_a_warm_cache_serves_when_it_is_read_only(fit, site, tmp_path, monkeypatch):
+    site.publish(wheel("nvidia-x", "1"), hashed=False)
+    site.publish_in_channel("cu126", same_size_wheel(80))
+    lock = (
+        f"lock -o - --source {site.url}/stable/ --index-url {site.url}/simple {MACHINE} --gpu A100"
+    )
+    locked = fit(lock).out
+    monkeypatch.setattr(Cache, "writable_root", tmp_path / "scratch")
+    assert fit(f"{lock} --offline").out == fit(lock).out == locked != ""
+
+
 def test_an_update_drops_the_measurement_of_a_replaced_wheel(fit, site):
     update = f"matrix update --json --source {site.url}/stable/"
     site.publish_in_channel("cu126", same_size_wheel(80))
@@ -59,6 +82,7 @@ def test_an_update_drops_the_measurement_of_a_replaced_wheel(fit, site):
 def test_a_private_index_keeps_its_rows_to_itself(fit, site, on_pypi, hashed):
     resolve = f"resolve --json --source pypi {MACHINE}"
     private = f"--index-url {site.url}/simple --gpu H100"
+    site.publish(wheel("setuptools", "80"))
     site.publish(paddle_wheel("2.6.2", "11.8", "8.6.0", archs=[90], tag=TAG), hashed=hashed)
     assert fit(f"{resolve} {private}").json["build"]["archs"] == [90]
     build = fit(f"{resolve} --gpu T4 --offline").json["build"]
@@ -68,7 +92,7 @@ def test_a_private_index_keeps_its_rows_to_itself(fit, site, on_pypi, hashed):
 
 @pytest.mark.parametrize("lists_sizes", [True, False])
 def test_a_mirror_without_hashes_gets_the_evidence(fit, site, on_pypi, lists_sizes):
-    file = next(file for file in on_pypi.files if file.tag == TAG)
+    file = next(file for file in on_pypi.files if file.measured)
     path = f"/f/{file.link.filename}"
     entry = {"url": path, "size": file.size if lists_sizes else None}
     site.files["/simple/paddlepaddle-gpu/"] = json.dumps({"files": [entry]}).encode()
@@ -81,7 +105,9 @@ def test_a_mirror_without_hashes_gets_the_evidence(fit, site, on_pypi, lists_siz
         if "paddle" in asked
         else {"status": 503}
     )
-    result = fit(f"resolve --json --source pypi --index-url {site.url}/simple {MACHINE} --gpu T4")
+    result = fit(
+        f"resolve --json --source pypi --index-url {site.url}/simple --driver 13.0 --gpu T4 --python-version 3.{file.tag.partition('-')[0][3:]}"
+    )
     build = result.json["build"]
     assert (build["evidence"], build["url"], build["sha256"]) == (
         "measured",
