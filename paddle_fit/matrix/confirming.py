@@ -86,9 +86,9 @@ class Confirmer:
     def _present(self, http: Http, url: str, file: WheelFile) -> str:
         if not is_remote(url):
             return fingerprint(LocalBlob(local_path(url)))
+        place = Download(http, file.link)
+        if (downloaded := place.last_fingerprint) and place.present_hash():
+            return downloaded
         with suppress(RangesUnsupported):
             return fingerprint(RemoteBlob(http, url))
-        place = Download(self._hosts.patient, file.link)
-        if place.present_hash() and (known := place.last_fingerprint):
-            return known
         return download_wheel(self._hosts.patient, file.link, self._reporter).fingerprint

@@ -157,8 +157,8 @@ class Download:
         url, identity = self._identify()
         if not (identity.validator and record.describes(url, identity)):
             return None
-        # A validator made of the date and the size survives a copy that keeps dates.
-        if identity.has_ranges and record.fingerprint:
+        # Only a strong ETag promises the same bytes: a date survives a copy that keeps dates.
+        if identity.has_ranges and record.fingerprint and not identity.validator.startswith('"'):
             with suppress(RangesUnsupported):
                 if fingerprint(RemoteBlob(self._http, url, identity.size)) != record.fingerprint:
                     return None
@@ -229,7 +229,7 @@ class Download:
         return Downloaded(path, sha256, followed)
 
     def _identify(self) -> tuple[str, Identity]:
-        attempts = Attempts(self._mirrors, FRUITLESS_ATTEMPTS)
+        attempts = Attempts(self._mirrors, 2 if self._http.impatient else FRUITLESS_ATTEMPTS)
         for url in attempts:
             with attempts:
                 identity = identify(self._http, url)

@@ -31,11 +31,13 @@ def on_pypi():
 @pytest.mark.parametrize(("ranges", "etags"), [(1, 1), (1, 0), (0, 1), (0, 0)])
 def test_a_wheel_replaced_by_one_of_its_size_is_judged_again(fit, site, ranges, etags):
     site.ranges, site.etags = ranges, etags
+    if ranges:  # Then not even an unchanged date misleads.
+        site.fault = lambda *_: {"headers": {"Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}}
     site.publish(wheel("nvidia-x", "1"))
     lock = f"lock -o - --source {site.url}/stable/ --index-url {site.url}/simple {MACHINE} --gpu"
     for arch, fitting, other in ((80, "A100", "H100"), (90, "H100", "A100")):
         site.publish_in_channel("cu126", same_size_wheel(arch))
-        site.version += not ranges  # With ranges, not even an unchanged ETag misleads.
+        site.version += 1
         assert (fit(lock, fitting).status, fit(lock, other).status) == (0, 1)
 
 
@@ -105,9 +107,8 @@ def test_a_mirror_without_hashes_gets_the_evidence(fit, site, on_pypi, lists_siz
         if "paddle" in asked
         else {"status": 503}
     )
-    result = fit(
-        f"resolve --json --source pypi --index-url {site.url}/simple --driver 13.0 --gpu T4 --python-version 3.{file.tag.partition('-')[0][3:]}"
-    )
+    machine = f"--driver 13.0 --gpu T4 --python-version 3.{file.tag.partition('-')[0][3:]}"
+    result = fit(f"resolve --json --source pypi --index-url {site.url}/simple {machine}")
     build = result.json["build"]
     assert (build["evidence"], build["url"], build["sha256"]) == (
         "measured",

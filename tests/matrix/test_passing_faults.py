@@ -56,7 +56,7 @@ def test_after_any_faults_the_lock_is_that_of_an_empty_cache(fit, site, monkeypa
         # A page that stays fresh for a while is rightly believed, so only Paddle changes then.
         needs = "leaf" if hashed else chance.choice(["leaf", "twig"])
         publish(site, hashed, in_index, chance.choice([(80,), (90,)]), needs)
-        site.version += site.ranges is False
+        site.version += 1
         plan.clear()
         for path in chance.sample([*site.files], 3):
             fault = chance.choice([*FAULTS])
@@ -66,7 +66,7 @@ def test_after_any_faults_the_lock_is_that_of_an_empty_cache(fit, site, monkeypa
             assert fit(lock).status in (0, 1, 2, 3)
     plan.clear()
     publish(site, hashed, in_index)
-    site.version += site.ranges is False
+    site.version += 1
     after_faults = fit(lock)
     monkeypatch.setenv("PADDLE_FIT_CACHE_DIR", "empty")
     # The snapshot's id also covers builds that were opened on the way.
