@@ -5,17 +5,15 @@ differences each explains: first the undeclared requirements; then that where a 
 dependency cannot both be newest, the package stays newest.
 """
 
+import os
 import re
 import subprocess
 from pathlib import Path
 
 from packaging.version import Version
 
-from benchmarks.speed import OPTIONS
-from paddle_fit.jobs.locking import LockSettings, lock
-from paddle_fit.jobs.session import Session
+from benchmarks.speed import OPTIONS, plan_for
 from paddle_fit.model.inputs import canonical
-from paddle_fit.resolver.plan import steering
 
 SETS = [
     ("", "3.12", "linux"),
@@ -62,15 +60,16 @@ def _differences(ours, theirs):
 
 def run():
     print("Columns: set, target, pins, differences, after undeclared needs, after newest-first.")
+    # uv does not read pip's settings, so ours must be the index alone.
+    os.environ["PIP_CONFIG_FILE"] = os.devnull
+    for name in ("PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_CONSTRAINT"):
+        os.environ.pop(name, None)
     for wanted, python, system in SETS:
-        session = Session(OPTIONS._replace(python_version=python, platform=system))
-        only_the_index = {"extra_index_urls": (), "find_links": (), "constraints": ()}
-        session.http.reconfigure(session.http.config._replace(**only_the_index))
-        plan, _ = lock(session, LockSettings(wanted.split()), None)
+        plan = plan_for(wanted.split(), OPTIONS._replace(python_version=python, platform=system))
         ours = {release.name: str(release.version) for release, _ in plan.packages}
         asked = [f"paddlepaddle-gpu=={plan.build.version}", *wanted.split()]
         plain = _uv(asked, python, system)
-        asked += [need.text for need in steering(plan)]
+        asked += [need.text for need in plan.undeclared_bounds]
         told = _uv(asked, python, system)
         kept_newest, last = [], told
         while newer := [

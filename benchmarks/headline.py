@@ -10,8 +10,11 @@ from itertools import product
 from packaging.version import Version
 
 import paddle_fit
-from paddle_fit.jobs.session import Session
-from paddle_fit.resolver.selection import Selection, verdicts
+from paddle_fit.machine.describe import describe
+from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot
+from paddle_fit.model.request import Selection
+from paddle_fit.model.target import Group
+from paddle_fit.resolver.verdicts import verdicts
 
 # The first and last driver branch that runs each GPU.
 GPUS = {
@@ -64,6 +67,7 @@ def run():
         "paddle-fit": paddle_fits_pick,
     }
     wrong, missed, evidence, machines = Counter(), Counter(), {name: Counter() for name in ways}, 0
+    matrix = read_snapshot(BUNDLED)
     for gpu, python, system in product(GPUS, PYTHONS, DRIVERS):
         for driver in DRIVERS[system]:
             if not GPUS[gpu][0] <= int(driver[:3]) <= GPUS[gpu][1]:
@@ -72,8 +76,7 @@ def run():
             options = paddle_fit.Options(
                 gpu=[gpu], driver=driver, python_version=python, platform=system, offline=True
             )
-            session = Session(options)
-            fits = verdicts(session.matrix, session.targets, Selection())
+            fits = verdicts(matrix, Group(describe(options).targets), Selection())
             for name, choose in ways.items():
                 pick = choose(fits, options)
                 wrong[name] += bool(pick and not pick.fits)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import paddle_fit
 from benchmarks.timing import compare, once
-from paddle_fit.jobs.locking import LockSettings
-from paddle_fit.jobs.locking import lock as lock_project
-from paddle_fit.jobs.session import Session
+from paddle_fit.commands.lock import lock as lock_project
+from paddle_fit.events import Reporter
+from paddle_fit.planning.context import connect
+from paddle_fit.planning.requests import InputNames
 from tests.support.server import Site
 from tests.support.wheels import wheel
 
@@ -21,9 +22,13 @@ OPTIONS = paddle_fit.Options(
 )
 
 
+def plan_for(requirements, options=OPTIONS):
+    return lock_project(options, Reporter(), InputNames(requirements), None).resolution.only
+
+
 def same_packages(plan):
     """What a peer must be asked for to do the same work."""
-    added = [need.text for need, parent in plan.solution.edges if need.why and parent.fit]
+    added = [need.text for need, parent in plan.edges if need.why and parent.fit]
     return [f"paddlepaddle-gpu=={plan.build.version}", *added]
 
 
@@ -40,8 +45,7 @@ def resolve():
 
 
 def lock():
-    session = Session(OPTIONS)
-    plan, _ = lock_project(session, LockSettings(["paddleocr<3"]), None)
+    plan = plan_for(["paddleocr<3"])
     Path("in.txt").write_text("\n".join(["paddleocr<3", *same_packages(plan)]))
     ours = f"paddle-fit lock paddleocr<3 {GPU} --source pypi --python-version {PYTHON} -o -"
     uv = (
@@ -59,11 +63,9 @@ def lock():
     from paddle_fit.wheel.metadata import read_metadata
     from paddle_fit.wheel.opening import open_wheel
 
-    before = session.http.bytes_read
-    read_metadata(open_wheel(session.http, Link(plan.file.url)))
-    print(
-        f"Its metadata takes {(session.http.bytes_read - before) / 1e6:.2f} MB of the Paddle wheel."
-    )
+    http = connect(OPTIONS)
+    read_metadata(open_wheel(http, Link(plan.file.url)))
+    print(f"Its metadata takes {http.bytes_read / 1e6:.2f} MB of the Paddle wheel.")
 
 
 def inspect():
@@ -96,13 +98,35 @@ def download():
         compare(commands, rounds=2, before="rm -rf cache out")
 
 
+def _disk(*folders):
+    """GB, counting a file with several links once."""
+    total = subprocess.check_output(["du", "-sck", *folders], text=True).split()[-2]
+    return int(total) * 1024 / 1e9
+
+
 def install():
-    plan, _ = lock_project(Session(OPTIONS), LockSettings(), None)
-    pins = " ".join(f"{release.name}=={release.version}" for release, _ in plan.packages)
-    ours = f"paddle-fit install {GPU} --source pypi --python venv"
-    commands = {
-        "pip install": f"venv/bin/pip install --no-cache-dir {pins}",
-        "install, with its check": ours,
-    }
-    compare(commands, rounds=2, before="rm -rf cache venv && python -m venv venv && sync")
-    compare({"install, nothing to do": ours}, rounds=5)
+    pins = " ".join(f"{each.name}=={each.version}" for each in plan_for([]).releases)
+
+    def commands(label, suffix):
+        theirs = f"uv pip install -p uv-{suffix} {pins}"
+        theirs += f" && uv-{suffix}/bin/python -c 'import paddle'"
+        ours = f"paddle-fit install {GPU} --source pypi --python our-{suffix}"
+        return {
+            f"uv and one import, {label}": f'sh -c "{theirs}"',
+            f"install with its check, {label}": ours,
+        }
+
+    def emptied(suffix):
+        return "; ".join(
+            f"rm -rf {who}-{suffix}; uv venv -q -p {sys.executable} {who}-{suffix}"
+            for who in ("uv", "our")
+        )
+
+    compare(commands("cold", 1), rounds=5, before=f"rm -rf cache uv; {emptied(1)}; sync")
+    once(next(iter(commands("", 1).values())))
+    second = commands("second environment", 2)
+    compare(second, rounds=5, before=f"{emptied(2)}; sync")
+    once(next(iter(second.values())))
+    theirs, ours = _disk("uv", "uv-1", "uv-2"), _disk("cache", "our-1", "our-2")
+    print(f"| disk for both | uv {theirs:.1f} GB | {ours:.1f} GB | {ours / theirs:.2f}x |")
+    compare({"install, nothing to do": list(second.values())[1]}, rounds=5)

@@ -9,23 +9,43 @@ from typing import TYPE_CHECKING, Any
 
 from paddle_fit.about import __version__ as __version__
 from paddle_fit.errors import BadInput, NothingFits, OperationFailed, PaddleFitError
+from paddle_fit.events import Event
 from paddle_fit.model.options import Options
 
 __all__ = [
     "BadInput",
+    "Event",
     "NothingFits",
     "OperationFailed",
     "Options",
     "PaddleFitError",
+    "check_lock",
     "detect",
     "diagnose",
+    "dockerfile",
+    "doctor",
+    "explain",
     "inspect",
+    "install",
+    "link",
     "lock",
     "resolve",
 ]
 
 if TYPE_CHECKING:
-    from paddle_fit.api import detect, diagnose, inspect, lock, resolve
+    from paddle_fit.api import (
+        check_lock,
+        detect,
+        diagnose,
+        dockerfile,
+        doctor,
+        explain,
+        inspect,
+        install,
+        link,
+        lock,
+        resolve,
+    )
 
 
 def __getattr__(name: str) -> Any:

@@ -1,46 +1,89 @@
-"""The public Python API. Everything else in the package may change between releases."""
+"""The public Python API. Each function returns what its command prints as JSON."""
 
 from __future__ import annotations
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Optional, Union
 
-from paddle_fit.jobs import documents
-from paddle_fit.jobs.session import Session
+from paddle_fit.console.callback import Callback
+from paddle_fit.errors import os_errors_as_ours
+from paddle_fit.events import Event
 from paddle_fit.model.options import Options
 
+if TYPE_CHECKING:
+    from paddle_fit.console.report import Report
+    from paddle_fit.planning.requests import InputNames
 
-def _listed(values: Sequence[str]) -> Sequence[str]:
-    return [values] if isinstance(values, str) else values
+Location = Union[str, "os.PathLike[str]"]
+Several = Union[Location, Sequence[Location]]
+OnEvent = Optional[Callable[[Event], object]]
+Json = dict[str, Any]
 
 
-def _session(options: Options | None) -> Session:
-    given = options or Options()
-    return Session(
-        given._replace(
-            gpu=_listed(given.gpu), target=_listed(given.target), source=_listed(given.source)
-        )
+def _listed(values: Several) -> list[str]:
+    several = [values] if isinstance(values, (str, os.PathLike)) else values
+    return [os.fspath(each) for each in several]
+
+
+def _options(given: Options | None) -> Options:
+    given = given or Options()
+    return given._replace(
+        gpu=_listed(given.gpu),
+        target=_listed(given.target),
+        source=_listed(given.source),
+        python=given.python and os.fspath(given.python),
+        matrix=given.matrix and os.fspath(given.matrix),
     )
 
 
-def detect(options: Options | None = None) -> dict[str, Any]:
-    """This machine, as ``paddle-fit detect --json`` gives it."""
-    from paddle_fit.formats.profile import target_to_json
+def _names(requirements: Several, files: Several, constraints: Several) -> InputNames:
+    from paddle_fit.planning.requests import InputNames
 
-    return target_to_json(_session(options).targets[0])
+    return InputNames(*map(_listed, (requirements, files, constraints)))
 
 
-def resolve(requirements: Sequence[str] = (), options: Options | None = None) -> dict[str, Any]:
-    """The build and its pip command, as ``resolve --json`` gives them. Raises ``NothingFits``."""
-    from paddle_fit.jobs import resolving
+def _path(location: Location | None) -> Path | None:
+    return Path(location) if location else None
 
-    session = _session(options)
-    plan = resolving.resolve(session, _listed(requirements))
-    return documents.resolution(
-        plan, resolving.command_for(session, plan), session.reporter.warnings
+
+def _json(on_event: OnEvent, command: Callable[[Callback], Report]) -> Json:
+    reporter = Callback(on_event)
+    with os_errors_as_ours():
+        return command(reporter).document(reporter.warnings)
+
+
+def detect(options: Options | None = None, *, output: Location | None = None) -> Json:
+    """This machine; ``output`` saves it as a profile."""
+    from paddle_fit.commands.detect import detect as run
+    from paddle_fit.console.reports import machines
+
+    return _json(None, lambda to: machines.detect(run(_options(options), to, _path(output))))
+
+
+def resolve(
+    requirements: Sequence[str] = (), options: Options | None = None, *, on_event: OnEvent = None
+) -> Json:
+    """The build and its pip command. Raises ``NothingFits``."""
+    from paddle_fit.commands.resolve import resolve as run
+    from paddle_fit.console.reports import plans
+
+    return _json(
+        on_event, lambda to: plans.resolve(run(_options(options), to, _listed(requirements)))
+    )
+
+
+def explain(
+    requirements: Sequence[str] = (), options: Options | None = None, *, on_event: OnEvent = None
+) -> Json:
+    """Every candidate, and why it fits or not. ``build`` is None if none does."""
+    from paddle_fit.commands.resolve import explain as run
+    from paddle_fit.console.reports import plans
+
+    return _json(
+        on_event, lambda to: plans.explain(run(_options(options), to, _listed(requirements)))
     )
 
 
@@ -48,27 +91,189 @@ def lock(
     requirements: Sequence[str] = (),
     options: Options | None = None,
     *,
-    files: Sequence[str] = (),
-    output: str | os.PathLike[str] | None = None,
-) -> str:
+    files: Several = (),
+    constraints: Several = (),
+    output: Location | None = None,
+    no_hashes: bool = False,
+    upgrade: bool = False,
+    upgrade_package: Sequence[str] = (),
+    on_event: OnEvent = None,
+) -> LockText:
     """The text of the lock. With ``output`` it is written there too, keeping that file's pins."""
-    from paddle_fit.jobs import locking
+    from paddle_fit.commands.lock import lock as run
+    from paddle_fit.console.reports import locks
 
-    settings = locking.LockSettings(_listed(requirements), _listed(files))
-    return locking.lock(_session(options), settings, Path(output) if output else None)[1]
+    reporter, names = Callback(on_event), _names(requirements, files, constraints)
+    with os_errors_as_ours():
+        result = run(
+            _options(options),
+            reporter,
+            names,
+            _path(output),
+            no_hashes,
+            upgrade,
+            _listed(upgrade_package),
+        )
+    text = LockText(result.text)
+    text.json = locks.lock(result).document(reporter.warnings)
+    return text
 
 
-def inspect(wheel: str | os.PathLike[str], *, quick: bool = False) -> dict[str, Any]:
-    """What a wheel, URL or installed Paddle is compiled for, as ``inspect --json`` gives it."""
-    from paddle_fit.jobs import inspecting
-
-    return documents.inspection(inspecting.inspect(_session(None), os.fspath(wheel), quick))
+class LockText(str):
+    json: Json
+    """What ``lock --json`` prints."""
 
 
-def diagnose(log: str | bytes, options: Options | None = None) -> dict[str, Any]:
-    """The findings in a log's content, as ``diagnose --json`` gives them."""
-    from paddle_fit.jobs import doctoring
+def check_lock(
+    path: Location = "requirements.lock",
+    options: Options | None = None,
+    *,
+    requirements: Sequence[str] = (),
+    files: Several = (),
+    constraints: Several = (),
+    on_event: OnEvent = None,
+) -> Json:
+    """``lock --check``: whether the lock matches its inputs and fits the target."""
+    from paddle_fit.commands.check_lock import check_lock as run
+    from paddle_fit.console.reports import locks
 
-    data = log.encode(errors="replace") if isinstance(log, str) else log
-    session = _session((options or Options())._replace(offline=True))
-    return documents.diagnosis(doctoring.diagnose(session, io.BytesIO(data)))
+    names = _names(requirements, files, constraints)
+    return _json(
+        on_event, lambda to: locks.check_lock(run(_options(options), to, names, Path(path)))
+    )
+
+
+def dockerfile(
+    requirements: Sequence[str] = (),
+    options: Options | None = None,
+    *,
+    files: Several = (),
+    constraints: Several = (),
+    output: Location | None = None,
+    step: bool = False,
+    no_hashes: bool = False,
+    upgrade: bool = False,
+    on_event: OnEvent = None,
+) -> Json:
+    """A Dockerfile; with the folder ``output``, it is written there with its lock."""
+    from paddle_fit.commands.dockerfile import dockerfile as run
+    from paddle_fit.console.reports import locks
+
+    given, names = _options(options), _names(requirements, files, constraints)
+    return _json(
+        on_event,
+        lambda to: locks.dockerfile(run(given, to, names, _path(output), step, no_hashes, upgrade)),
+    )
+
+
+def install(
+    requirements: Sequence[str] = (),
+    options: Options | None = None,
+    *,
+    files: Several = (),
+    constraints: Several = (),
+    editable: Several = (),
+    lock: Location | None = None,
+    dry_run: bool = False,
+    upgrade: bool = False,
+    installer: str | None = None,
+    download_only: Location | None = None,
+    break_system_packages: bool = False,
+    copy: bool = False,
+    require_hashes: bool = False,
+    on_event: OnEvent = None,
+) -> Json:
+    """Install, link and check, without asking. ``ok`` is False if the check finds a problem."""
+    from paddle_fit.commands.install import Settings
+    from paddle_fit.commands.install import install as run
+    from paddle_fit.commands.wheelhouse import wheelhouse
+    from paddle_fit.console.reports import installs
+
+    given = _options(options)
+    names = _names(requirements, files, constraints).with_editables(_listed(editable))
+    settings = Settings(
+        installer=installer,
+        dry_run=dry_run,
+        upgrade=upgrade,
+        break_system_packages=break_system_packages,
+        copy=copy,
+        lock_file=_path(lock),
+        require_hashes=require_hashes,
+    )
+    if folder := _path(download_only):
+        return _json(
+            on_event, lambda to: installs.wheelhouse(wheelhouse(given, to, names, settings, folder))
+        )
+    return _json(on_event, lambda to: installs.install(run(given, to, names, settings)))
+
+
+def link(
+    options: Options | None = None,
+    *,
+    link_from: Several = (),
+    force: bool = False,
+    dry_run: bool = False,
+    installer: str | None = None,
+    break_system_packages: bool = False,
+    copy: bool = False,
+    on_event: OnEvent = None,
+) -> Json:
+    """Make the installed Paddle load the right libraries."""
+    from paddle_fit.commands.install import Settings
+    from paddle_fit.commands.link import link as run
+    from paddle_fit.console.reports import installs
+
+    settings = Settings(
+        installer=installer,
+        dry_run=dry_run,
+        break_system_packages=break_system_packages,
+        copy=copy,
+        link_from=_listed(link_from),
+        replace_libraries=force,
+    )
+    return _json(on_event, lambda to: installs.link(run(_options(options), to, settings)))
+
+
+def doctor(
+    options: Options | None = None,
+    *,
+    fix: bool = False,
+    report: bool = False,
+    installer: str | None = None,
+    break_system_packages: bool = False,
+    copy: bool = False,
+    on_event: OnEvent = None,
+) -> Json:
+    """The findings in an installed environment; with ``fix``, those that a repair has left."""
+    from paddle_fit.commands.doctor import doctor as run
+    from paddle_fit.commands.install import Settings
+    from paddle_fit.console.reports import findings
+
+    repair = (
+        Settings(installer, break_system_packages=break_system_packages, copy=copy) if fix else None
+    )
+    return _json(on_event, lambda to: findings.doctor(run(_options(options), to, repair), report))
+
+
+def diagnose(log: str | bytes, options: Options | None = None) -> Json:
+    """The findings in a log's content."""
+    from paddle_fit.commands.diagnose import diagnose as run
+    from paddle_fit.console.reports import findings
+
+    content = io.BytesIO(log.encode(errors="replace") if isinstance(log, str) else log)
+    return _json(None, lambda to: findings.diagnose(run(_options(options), to, content)))
+
+
+def inspect(
+    wheel: Location | None = None,
+    *,
+    quick: bool = False,
+    options: Options | None = None,
+    on_event: OnEvent = None,
+) -> Json:
+    """What a wheel, a URL, a folder or by default the installed Paddle is compiled for."""
+    from paddle_fit.commands.inspect import inspect as run
+    from paddle_fit.console.reports import wheels
+
+    location = os.fspath(wheel) if wheel else None
+    return _json(on_event, lambda to: wheels.inspect(run(_options(options), to, location, quick)))

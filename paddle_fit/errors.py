@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from paddle_fit.model.message import Message, Words
 from paddle_fit.text import without_credentials
@@ -92,3 +93,14 @@ class Unreachable(NetworkError):
 
 class RangesUnsupported(NetworkError):
     """The server sends whole files only."""
+
+
+@contextmanager
+def os_errors_as_ours() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        fault = f"{error.filename}: " * bool(error.filename) + str(error.strerror or error)
+        raise OperationFailed(Message("report.os-error", fault=fault)) from None

@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_fit.model.message import Words
 
+if TYPE_CHECKING:
+    from paddle_fit.model.findings import Finding
+    from paddle_fit.model.plan import Proposal
+
 Advance = Callable[[int], None]
+
+
+class Event(NamedTuple):
+    """What a program's ``on_event`` is called with."""
+
+    kind: str
+    """``notice``, ``warning``, ``plan``, ``progress`` or ``findings``."""
+    message: str
+    done: int | None = None
+    total: int | None = None
+    """In bytes, where they are known."""
 
 
 def no_progress(_count: int) -> None:
@@ -28,6 +44,15 @@ class Reporter:
 
     def show_warning(self, message: Words) -> None:
         """Called once for each."""
+
+    def show_findings(self, findings: Sequence[Finding]) -> None:
+        """Those that are about to be repaired."""
+
+    def propose(self, proposal: Proposal) -> None:
+        """Before anything is downloaded or changed."""
+
+    def confirm(self) -> bool:
+        return True
 
     @contextmanager
     def progress(self, label: Words, total_bytes: int | None) -> Iterator[Advance]:

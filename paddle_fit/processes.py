@@ -1,4 +1,4 @@
-"""Running other programs so that none outlives us, and putting off our own end."""
+"""Running other programs so that none outlives us."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -19,7 +18,6 @@ _WATCHER = (
     'exec 3<&0 </dev/null; ( (read line <&3 || kill -9 0) >/dev/null 2>&1 & ); exec "$@" 3<&-'
 )
 """Leaves a process in the program's group that kills the group when the lifeline breaks."""
-_ENDING_SIGNALS = "SIGINT SIGTERM SIGHUP SIGQUIT SIGUSR1 SIGUSR2 SIGALRM SIGXCPU SIGBREAK"
 
 
 class Outcome(NamedTuple):
@@ -133,27 +131,3 @@ def script(python: str, name: str, *arguments: str) -> list[str]:
 def bare_script(name: str, *arguments: str) -> list[str]:
     """The same in our own interpreter, which starts sooner with the standard library alone."""
     return [sys.executable, "-I", "-S", *script(sys.executable, name, *arguments)[1:]]
-
-
-def ending_signals() -> list[int]:
-    """Those that end a process unless it handles them, less any that it was told to ignore."""
-    known = (getattr(signal, name, None) for name in _ENDING_SIGNALS.split())
-    return [each for each in known if each and signal.getsignal(each) not in (signal.SIG_IGN, None)]
-
-
-@contextmanager
-def signals_deferred() -> Iterator[None]:
-    """For a moment's work that is better finished than undone."""
-    received: list[int] = []
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    handlers = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (ending_signals() if in_main_thread else ())
-    }
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        for number in dict.fromkeys(received):
-            signal.raise_signal(number)

@@ -20,15 +20,16 @@ from paddle_fit.model.message import Message
 SECTIONS = tuple(FINDERS)
 DEFAULT_LIMIT = "20GB"
 _GATE, _USER = ".paddle-fit-gate", ".paddle-fit-user-"
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
 def size_limit() -> int:
     text = os.environ.get("PADDLE_FIT_CACHE_LIMIT") or DEFAULT_LIMIT
-    size = re.fullmatch(r"(\d{1,15}(?:\.\d{1,9})?) ?([kmgt]?)b?", text.strip().lower())
+    size = re.fullmatch(r"(\d{1,15}(?:\.\d{1,9})?) ?([kmgt]?)(i?)b?", text.strip().lower())
     if not size:
         raise BadInput(Message("files.bad-cache-limit", text=text))
-    return int(float(size[1]) * _UNITS[size[2]])
+    return int(
+        float(size[1]) * (1024 if size[3] else 1000) ** ("kmgt".find(size[2]) + 1 if size[2] else 0)
+    )
 
 
 def _size(item: Path) -> int:

@@ -1,1 +1,1 @@
-"""The command line: read flags, call a job, hand the result to the console."""
+"""Flags in, a command called, its report shown. Nothing else happens here."""

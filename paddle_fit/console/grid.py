@@ -6,13 +6,15 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from paddle_fit.console.wording import say
 from paddle_fit.machine.gpu_names import generation
 from paddle_fit.model.build import Build
 from paddle_fit.model.evidence import Evidence
+from paddle_fit.model.message import Message
 from paddle_fit.model.versions import Capability
 
 USUAL_COLUMNS = tuple(map(Capability.from_arch, (35, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 120)))
-LEGEND = "M measured, D declared, R reported, i inferred, . no kernels, ? no evidence"
+LEGEND = Message("report.legend")
 _MARKS = {
     Evidence.MEASURED: "M",
     Evidence.DECLARED: "D",
@@ -65,7 +67,11 @@ def grid(builds: Iterable[Build], also: Iterable[Capability] = ()) -> Grid:
     return Grid(columns, rows)
 
 
+def headings() -> list[str]:
+    return say(Message("report.grid-columns")).split("|")
+
+
 def markdown(table: Grid) -> str:
     heads = [f"{name} {column}" for name, column in zip(table.generations, table.columns)]
-    lines = [["Paddle", "CUDA", "source", *heads], ["---"] * 3 + [":-:"] * len(heads), *table.rows]
+    lines = [[*headings(), *heads], ["---"] * 3 + [":-:"] * len(heads), *table.rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)

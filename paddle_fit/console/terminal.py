@@ -9,13 +9,18 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
+from paddle_fit.console.report import Report
 from paddle_fit.console.wording import say
 from paddle_fit.errors import NothingFits, PaddleFitError
 from paddle_fit.events import Advance, Reporter
-from paddle_fit.model.message import Words
+from paddle_fit.model.message import Message, Words
 from paddle_fit.text import byte_size, one_line, printable, without_credentials
+
+if TYPE_CHECKING:
+    from paddle_fit.model.findings import Finding
+    from paddle_fit.model.plan import Proposal
 
 _PLAIN_PROGRESS_SECONDS = 5
 
@@ -27,66 +32,58 @@ def _write(stream: TextIO, text: str) -> None:
     stream.flush()
 
 
-def table(rows: Sequence[Sequence[str]]) -> str:
-    cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+def _highlighted(lines: list[str], columns: range) -> list[str]:
+    if not (columns and sys.stdout.isatty()) or os.environ.get("NO_COLOR") or os.name == "nt":
+        return lines
+    start, stop = columns.start, columns.stop
+    return [f"{line[:start]}\x1b[7m{line[start:stop]}\x1b[0m{line[stop:]}" for line in lines]
 
 
 class Terminal(Reporter):
     def __init__(self, as_json: bool) -> None:
         super().__init__()
-        self.as_json = as_json
+        self.as_json, self.assume_yes = as_json, False
 
     def notice(self, message: Words) -> None:
         _write(sys.stderr, without_credentials(printable(say(message))))
 
     def show_warning(self, message: Words) -> None:
-        self.notice(f"Warning: {say(message)}")
+        self.notice(Message("report.warning", warning=message))
 
-    def result(
-        self, text: str, document: Mapping[str, object], highlight: range = range(0)
-    ) -> None:
-        """The only writer to stdout. ``highlight`` names columns of the text to colour."""
+    def show_findings(self, findings: Sequence[Finding]) -> None:
+        from paddle_fit.console.reports.findings import findings_text
+
+        self.notice(findings_text(findings))
+
+    def show(self, report: Report) -> None:
+        """The only writer to standard output."""
+        for remark in report.remarks:
+            self.notice(remark)
         if self.as_json:
-            _write(
-                sys.stdout,
-                json.dumps({"warnings": list(map(say, self.warnings)), **document}, indent=2),
-            )
-        elif text:
-            lines = printable(text).rstrip("\n").split("\n")
-            if (
-                highlight
-                and sys.stdout.isatty()
-                and not os.environ.get("NO_COLOR")
-                and os.name != "nt"
-            ):
-                start, stop = highlight.start, highlight.stop
-                lines = [
-                    f"{line[:start]}\x1b[7m{line[start:stop]}\x1b[0m{line[stop:]}" for line in lines
-                ]
-            _write(sys.stdout, "\n".join(lines))
+            _write(sys.stdout, json.dumps(report.document(self.warnings), indent=2))
+        elif text := printable(say(report.text)).rstrip("\n"):
+            _write(sys.stdout, "\n".join(_highlighted(text.split("\n"), report.highlight)))
 
     def failure(self, error: PaddleFitError, more: Mapping[str, object]) -> None:
-        document: dict[str, object] = {
-            "error": {"kind": error.kind, "message": error.message, "hint": error.hint}
-        }
+        data = {**more, "error": {"kind": error.kind, "message": error.message, "hint": error.hint}}
+        told: list[Words] = [Message("report.error", message=error.message), error.hint]
         if isinstance(error, NothingFits):
-            document.update(reasons=[error.message, *error.reasons], suggestions=error.suggestions)
-            self.notice("\n".join([error.message, *(f"  {reason}" for reason in error.reasons)]))
+            data.update(reasons=[error.message, *error.reasons], suggestions=error.suggestions)
+            told = [error.message, *(Message("word.indented", line=r) for r in error.reasons)]
             if error.suggestions:
-                self.notice(
-                    "\n".join(["What would help:", *(f"  {line}" for line in error.suggestions)])
-                )
-        else:
-            self.notice(f"Error: {error.message}\n{error.hint}".rstrip())
-        self.result("", {**more, **document})
+                told.append(Message("report.what-would-help", suggestions=error.suggestions))
+        self.show(Report("", data, list(filter(None, told))))
 
-    def confirm(self, question: str) -> bool:
+    def propose(self, proposal: Proposal) -> None:
+        from paddle_fit.console.reports import installs
+
+        self.notice(installs.proposal(proposal))
+
+    def confirm(self) -> bool:
         """Without a terminal there is nobody to ask, and running the command was the answer."""
-        if not (sys.stdin and sys.stdin.isatty()):
+        if self.assume_yes or not (sys.stdin and sys.stdin.isatty()):
             return True
-        sys.stderr.write(f"{question} [Y/n] ")
+        sys.stderr.write(say(Message("report.go-on")) + " ")
         sys.stderr.flush()
         answer = sys.stdin.readline()
         return bool(answer) and answer.strip().lower() in ("", "y", "yes")
@@ -120,7 +117,6 @@ class Terminal(Reporter):
     @contextmanager
     def _lines(self, label: str, total: int | None) -> Iterator[Advance]:
         done, last, guard = 0, time.monotonic(), threading.Lock()
-        of_total = f" of {byte_size(total)}" if total else ""
 
         def advance(count: int) -> None:
             nonlocal done, last
@@ -128,7 +124,12 @@ class Terminal(Reporter):
                 done += count
                 if time.monotonic() - last > _PLAIN_PROGRESS_SECONDS:
                     last = time.monotonic()
-                    self.notice(f"  {byte_size(done)}{of_total}")
+                    line = (
+                        Message("report.progress", done=done, total=total)
+                        if total
+                        else byte_size(done)
+                    )
+                    self.notice(Message("word.indented", line=line))
 
         self.notice(label + (f" ({byte_size(total)})" if total else ""))
         yield advance

@@ -28,6 +28,7 @@ _FORMATS: Mapping[str, Callable[[Any], str]] = {
     "clauses": lambda items: "; ".join(map(say, items)),
     "spaced": lambda items: " ".join(map(say, items)),
     "lines": lambda items: "\n".join(map(say, items)),
+    "indented": lambda items: "".join(f"\n  {say(item)}" for item in items),
     "unstopped": lambda sentence: say(sentence).rstrip("."),
     "bytes": byte_size,
     "archs": _archs,

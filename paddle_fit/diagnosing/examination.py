@@ -2,37 +2,36 @@
 
 from __future__ import annotations
 
-import io
 import os
-import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from paddle_fit.diagnosing.logs import LINK, REINSTALL, diagnose_log
-from paddle_fit.formats import shell
-from paddle_fit.installing.changes import needs_of_installed
-from paddle_fit.installing.check import Check, Failure
 from paddle_fit.installing.installed import Distribution
+from paddle_fit.installing.integrity import has_lost_files
 from paddle_fit.machine.interpreter import Environment
 from paddle_fit.machine.system import detect_system, with_libraries_tried
+from paddle_fit.model import shell
 from paddle_fit.model.build import Build
-from paddle_fit.model.dependency import PADDLE, Dependency, declared_needs, undeclared_needs
-from paddle_fit.model.findings import CAUSE_OF_FAULT, Finding
+from paddle_fit.model.dependency import PADDLE, Dependency, declared_dependencies
+from paddle_fit.model.findings import Finding, Fix, Remedy
+from paddle_fit.model.fit import Fault, Supply
+from paddle_fit.model.message import Message
 from paddle_fit.model.tags import markers
-from paddle_fit.model.target import System, Target
+from paddle_fit.model.target import Group, Library, System
 from paddle_fit.resolver import cuda_supply, undeclared
-from paddle_fit.resolver.cuda_supply import Supply
 from paddle_fit.resolver.rules import judge
-from paddle_fit.resolver.selection import satisfies
-from paddle_fit.text import byte_size
 from paddle_fit.wheel.archive import LINK_MANIFEST
 
 MIN_SHARED_MEMORY = 1 << 30
-LIBRARY_CAUSES = ("cudnn-missing", "cudnn-mismatch", "cuda-library-missing")
-_LIBRARY_ERROR = r"(CUDNN|CUBLAS)_STATUS_(?!ALLOC_FAILED)"
-_NAMES = {"cudart": "the CUDA runtime", "cublas": "cuBLAS", "cudnn": "cuDNN"}
+CAUSE_OF_FAULT = {
+    Fault.SYSTEM: "system-library",
+    Fault.AVX: "illegal-instruction",
+    Fault.ARCH: "arch-not-compiled",
+    Fault.DRIVER: "driver-too-old",
+}
+_NAMES = {"cublas": "cuBLAS", "cudnn": "cuDNN"}
 
 
 def system_as_paddle_sees_it(environment: Environment, site: Path, build: Build) -> System:
@@ -45,194 +44,145 @@ def system_as_paddle_sees_it(environment: Environment, site: Path, build: Build)
     return with_libraries_tried(detect_system(environment, env, own))
 
 
-class Patient(NamedTuple):
+class Installation(NamedTuple):
     environment: Environment
-    held: Mapping[str, Distribution]
+    packages: Mapping[str, Distribution]
     build: Build
-    targets: Sequence[Target]
-    """Their ``system`` is the one that Paddle sees."""
+    group: Group
+    system: System
+    """As Paddle sees it."""
 
-    def rule_findings(self) -> list[Finding]:
-        reasons = judge(self.build, self.targets).reasons
-        return [
-            Finding(cause, f"{self.build} {reason.message}.", REINSTALL, "its installed binaries")
-            for fault, cause in CAUSE_OF_FAULT.items()
-            for reason in reasons
-            if reason.fault is fault
-        ]
 
-    def linked_runtime_findings(self) -> Iterator[Finding]:
-        system = self.targets[0].system
-        for name in (
-            self.build.needs.libraries
-            if self.build.needs and not self.build.platform.is_windows
-            else ()
-        ):
+def examine(installation: Installation) -> list[Finding]:
+    """What stops the import comes first, then what spoils results, then what stops the GPU."""
+    steps = [_unused_gpu, _broken_rules, _linked_runtime, _requirements]
+    if installation.build.is_gpu:
+        steps += [_cuda_libraries, _shared_memory]
+    return [finding for step in steps for finding in step(installation)]
+
+
+def _unused_gpu(installation: Installation) -> Iterator[Finding]:
+    build, gpus = installation.build, installation.group.gpus
+    if not build.is_gpu and gpus:
+        message, evidence = (
+            Message("finding.cpu-build", gpus=gpus),
+            f"{build.project} {build.version}",
+        )
+        yield Finding("cpu-build-installed", message, Remedy.REINSTALL, evidence)
+
+
+def _broken_rules(installation: Installation) -> Iterator[Finding]:
+    build = installation.build
+    reasons = judge(build, installation.group.on(installation.system)).reasons
+    for fault, cause in CAUSE_OF_FAULT.items():
+        for reason in (reason for reason in reasons if reason.fault is fault):
+            message = Message("finding.broken-rule", build=build, reason=reason.message)
+            yield Finding(cause, message, Remedy.REINSTALL, Message("finding.its-binaries"))
+
+
+def _linked_runtime(installation: Installation) -> Iterator[Finding]:
+    build = installation.build
+    for name in build.needs.libraries if build.needs and not build.platform.is_windows else ():
+        is_missing = name not in installation.system.sonames and not name.startswith("libcuda.")
+        if cuda_supply.is_cuda_library(name) and is_missing:
+            message = Message("finding.not-importable", build=build, library=name)
+            evidence = Message("finding.its-binaries")
+            yield Finding("cuda-library-missing", message, Remedy.LINK, evidence)
+
+
+def _state_of(name: str, library: Library | None, build: Build) -> tuple[str, Message]:
+    if library is None:
+        cause = "cudnn-missing" if name == "cudnn" else "cuda-library-missing"
+        return cause, Message("finding.is-not-found")
+    if not library.loads and build.platform.is_windows:
+        return "cuda-library-missing", Message("finding.does-not-load-on-windows")
+    if not library.loads:
+        return "cuda-library-missing", Message("finding.does-not-load")
+    cause = "cudnn-mismatch" if name == "cudnn" else "cuda-library-missing"
+    return cause, Message("finding.is-version", version=library.version or Message("word.unknown"))
+
+
+def _cuda_libraries(installation: Installation) -> Iterator[Finding]:
+    build, system = installation.build, installation.system
+    if cuda_supply.supply_for(build, system, system_cuda=False) is Supply.DECLARED:
+        return
+    needed, searched = cuda_supply.libraries_needed(build), Message("finding.search-path")
+    # The runtime is compiled in, or linked by name and looked for above.
+    for name in reversed([each for each in cuda_supply.unmet(build, system) if each in _NAMES]):
+        library = system.cuda_libraries.get(name)
+        cause, state = _state_of(name, library, build)
+        yield Finding(
+            cause,
+            Message("finding.library", build=build, needed=needed, name=_NAMES[name], state=state),
+            Remedy.LINK,
+            Message("finding.loader-picks", path=library.path) if library else searched,
+        )
+    needs_nccl = installation.group.has_several_gpus and build.platform.has_nccl
+    if needs_nccl and "nccl" not in system.cuda_libraries:
+        yield Finding("nccl", Message("finding.no-nccl"), Remedy.LINK, searched)
+
+
+def _dependencies(installation: Installation) -> Iterator[tuple[Distribution | None, Dependency]]:
+    """Paddle's own, which have no distribution here; and those of others that bear on it."""
+    build, environment = installation.build, markers(installation.group)
+    own = (
+        *undeclared.paddle_requirements(build),
+        *declared_dependencies(build.requires, environment),
+    )
+    yield from ((None, each) for each in own)
+    for owner in installation.packages.values():
+        for each in undeclared.dependencies_of_installed(owner.release, environment):
             if (
-                cuda_supply.is_cuda_library(name)
-                and name not in system.sonames
-                and not name.startswith("libcuda.")
+                each.why
+                or each.name.startswith("nvidia-")
+                or (each.name == PADDLE and each.specifier)
             ):
-                message = (
-                    f"{self.build} cannot be imported without {name}, which the loader does not "
-                    "find."
-                )
-                yield Finding("cuda-library-missing", message, LINK, "its installed binaries")
+                yield owner, each
 
-    def library_findings(self) -> Iterator[Finding]:
-        system = self.targets[0].system
-        if cuda_supply.supply_for(self.build, system, system_cuda=False) is Supply.DECLARED:
-            return
-        needed = cuda_supply.libraries_needed(self.build)
-        # The runtime is compiled in, or linked by name and looked for above.
-        for name in reversed(
-            [each for each in cuda_supply.unmet(self.build, system) if each != "cudart"]
-        ):
-            library = system.cuda_libraries.get(name)
-            if library and name == "cudnn":
-                cause = "cudnn-mismatch"
-            else:
-                cause = "cudnn-missing" if name == "cudnn" else "cuda-library-missing"
-            state = f"is version {library.version or 'unknown'}" if library else "is not found"
-            if library and not library.loads:
-                cause = "cuda-library-missing"
-                state = "cannot be loaded: it is damaged, or lacks a library that it needs"
-                state += ", such as zlibwapi.dll" * (self.build.platform.is_windows)
-            evidence = f"the loader picks {library.path}" if library else "the loader's search path"
-            yield Finding(
-                cause,
-                f"{self.build} needs {needed}; {_NAMES[name]} {state}.",
-                LINK,
-                evidence,
+
+def _shortfall(installation: Installation, dependency: Dependency) -> Message | None:
+    build, present = installation.build, installation.packages.get(dependency.name)
+    if dependency.name == PADDLE:
+        is_met = build.satisfies(dependency.specifier)
+        return None if is_met else Message("finding.paddle-is", version=build.version)
+    if present is None:
+        return Message("finding.absent")
+    if not dependency.specifier.contains(present.release.version, prereleases=True):
+        return Message("finding.present", package=present)
+    return Message("finding.lost-its-files", package=present) if has_lost_files(present) else None
+
+
+def _requirements(installation: Installation) -> Iterator[Finding]:
+    environment, reported = installation.environment, set()
+    for owner, dependency in _dependencies(installation):
+        name, text = dependency.name, dependency.text
+        if name in reported or not (evidence := _shortfall(installation, dependency)):
+            continue
+        reported.add(name)
+        cause = "python-dependency"
+        if name.startswith("nvidia-") and name not in installation.packages:
+            cause = "cudnn-missing" if "cudnn" in name else "cuda-library-missing"
+        who = owner or f"Paddle {installation.build.version}"
+        message = Message("finding.needs", who=who, requirement=text)
+        if dependency.why:
+            message = Message(
+                "finding.needs-because", who=who, requirement=text, why=dependency.why
             )
-        several = any(len(target.gpus) > 1 for target in self.targets)
-        if several and not self.build.platform.is_windows and "nccl" not in system.cuda_libraries:
+        fix: Fix = Remedy.REINSTALL
+        if not owner and "pip" in installation.packages and evidence.id != "finding.lost-its-files":
+            words = (environment.executable, "-m", "pip", "install", text)
+            fix = shell.Command(words, shell.shell_for(environment.platform))
+        yield Finding(cause, message, fix, evidence)
+
+
+def _shared_memory(installation: Installation) -> Iterator[Finding]:
+    folder = Path("/dev/shm")
+    if installation.system.container and installation.group.has_several_gpus and folder.exists():
+        size = shutil.disk_usage(folder).total
+        if size < MIN_SHARED_MEMORY:
             yield Finding(
                 "nccl",
-                "Several GPUs need NCCL; libnccl.so is not found.",
-                LINK,
-                "the loader's search path",
+                Message("finding.little-shared-memory"),
+                Message("fix.shared-memory"),
+                Message("finding.shared-memory-size", size=size),
             )
-
-    def _needs(self) -> Iterator[tuple[str, Dependency]]:
-        environment_markers = markers(self.targets[0])
-        own = (
-            *undeclared_needs(undeclared.paddle_requirements(self.build)),
-            *declared_needs(self.build.requires, environment_markers),
-        )
-        yield from ((f"Paddle {self.build.version}", need) for need in own)
-        for each in self.held.values():
-            for need in needs_of_installed(each.release, environment_markers):
-                if (
-                    need.why
-                    or need.name.startswith("nvidia-")
-                    or (need.name == PADDLE and need.specifier)
-                ):
-                    yield str(each), need
-
-    def requirement_findings(self) -> Iterator[Finding]:
-        reported = set()
-        for owner, need in self._needs():
-            present = self.held.get(need.name)
-            if need.name == PADDLE:
-                met, state = (
-                    satisfies(self.build, need.specifier),
-                    f"Paddle is {self.build.version}",
-                )
-            else:
-                met = bool(
-                    present and need.specifier.contains(present.release.version, prereleases=True)
-                )
-                state = f"{present} is installed" if present else "it is not installed"
-            if not met and need.name not in reported:
-                reported.add(need.name)
-                why = f": {need.why}" if need.why else ""
-                cause = "python-dependency"
-                if need.name.startswith("nvidia-") and not present:
-                    cause = "cudnn-missing" if "cudnn" in need.name else "cuda-library-missing"
-                pip = [self.environment.executable, "-m", "pip", "install", need.text]
-                fix = (
-                    shell.join(pip, shell.shell_for(self.environment.platform))
-                    if owner.startswith("Paddle ") and "pip" in self.held
-                    else REINSTALL
-                )
-                yield Finding(cause, f"{owner} needs {need.text}{why}.", fix, state)
-
-    def container_findings(self) -> Iterator[Finding]:
-        target, shared_memory = self.targets[0], Path("/dev/shm")
-        if target.system.container and len(target.gpus) > 1 and shared_memory.exists():
-            size = shutil.disk_usage(shared_memory).total
-            if size < MIN_SHARED_MEMORY:
-                message = "This container has too little shared memory for NCCL."
-                yield Finding(
-                    "nccl",
-                    message,
-                    "Start it with --shm-size=8g.",
-                    f"/dev/shm holds {byte_size(size)}",
-                )
-
-    def findings(self) -> list[Finding]:
-        """What stops the import comes first, then what spoils results, then what stops the GPU."""
-        found = [
-            *self.rule_findings(),
-            *self.linked_runtime_findings(),
-            *self.requirement_findings(),
-        ]
-        if self.build.is_gpu:
-            found += [*self.library_findings(), *self.container_findings()]
-        return found
-
-
-def _explain(failure: Failure, build: Build) -> Finding:
-    if failure.stage == "zlib":
-        message = f"{build} exports its own zlib, which crashes Python's in inflateReset2."
-        return Finding("system-library", message, LINK, str(failure.message))
-    # The warning about having no GPU accompanies every failure on a machine without one.
-    known = [
-        f
-        for f in diagnose_log(io.BytesIO(failure.output.encode(errors="replace"))).findings
-        if f.cause != "no-gpu-visible"
-    ]
-    if known:
-        return known[0]._replace(evidence=str(failure.message))
-    if failure.stage == "cudnn":
-        return Finding("cudnn-missing", "Paddle cannot load cuDNN.", LINK, str(failure.message))
-    if failure.stage == "gpu" and re.search(_LIBRARY_ERROR, failure.output):
-        return Finding("cuda-library-missing", "A CUDA library fails.", LINK, str(failure.message))
-    if failure.wrong_values:
-        cause = "arch-not-compiled" if failure.stage == "gpu" else "python-dependency"
-        return Finding(
-            cause,
-            "Paddle computes wrong values, without an error.",
-            REINSTALL,
-            str(failure.message),
-        )
-    return Finding(
-        "check-failed",
-        "The check failed for a reason that is not known.",
-        "`paddle-fit doctor --report` gathers the facts for a bug report.",
-        str(failure.message),
-    )
-
-
-def check_findings(check: Check, build: Build, earlier: Sequence[Finding] = ()) -> list[Finding]:
-    """The check's failures that the earlier findings do not already explain."""
-    found: list[Finding] = []
-    wrong_on_cpu = any(
-        failure.wrong_values and failure.stage == "cpu" for failure in check.failures
-    )
-    for failure in check.failures:
-        finding = _explain(failure, build)
-        causes = {each.cause for each in (*earlier, *found)}
-        repeats = finding.cause in causes and failure.stage != "zlib"
-        follows = (finding.cause == "check-failed" and causes) or (
-            failure.stage == "gpu" and wrong_on_cpu
-        )
-        if not repeats and not follows:
-            found.append(finding)
-    return found
-
-
-def blames_a_library(findings: Sequence[Finding]) -> bool:
-    """Whether other CUDA libraries could cure one of them."""
-    return any(each.cause in LIBRARY_CAUSES and each.fix == LINK for each in findings)

@@ -7,19 +7,17 @@ from typing import IO, Any, NamedTuple
 
 from paddle_fit import facts
 from paddle_fit.diagnosing.logfacts import Hits, LogFacts, extract
-from paddle_fit.diagnosing.scanner import scan
+from paddle_fit.diagnosing.scanner import Hit, scan
 from paddle_fit.machine.distributions import assumed_system
 from paddle_fit.machine.drivers import can_target
 from paddle_fit.model.build import GPU_PROJECT, Build, release_of
 from paddle_fit.model.evidence import Coverage, Evidence
-from paddle_fit.model.findings import Finding
+from paddle_fit.model.findings import Finding, Remedy
+from paddle_fit.model.message import Message
 from paddle_fit.model.platform import LINUX, LINUX_AARCH64
 from paddle_fit.model.target import Library, Python, Target
 from paddle_fit.model.versions import dotted
 from paddle_fit.resolver import cuda_supply, rules
-
-REINSTALL, LINK = "reinstall", "link"
-"""Stand in a finding's ``fix`` until the caller has resolved for the log's machine."""
 
 
 class Diagnosis(NamedTuple):
@@ -91,7 +89,10 @@ def _by_the_rules(seen: LogFacts, hits: Hits, builds: list[Build]) -> Iterator[F
         and (failed or (certain and unexplained))
     ):
         yield Finding(
-            "arch-not-compiled", f"The installed build {misses[0].message}.", REINSTALL, line
+            "arch-not-compiled",
+            Message("finding.installed-build", reason=misses[0].message),
+            Remedy.REINSTALL,
+            line,
         )
     elif beyond and (
         failed
@@ -99,13 +100,18 @@ def _by_the_rules(seen: LogFacts, hits: Hits, builds: list[Build]) -> Iterator[F
     ):
         yield Finding(
             "arch-not-compiled",
-            f"CUDA {seen.runtime} cannot compile for {beyond[0]}.",
-            REINSTALL,
+            Message("finding.beyond-the-toolkit", cuda=seen.runtime, gpu=beyond[0]),
+            Remedy.REINSTALL,
             line,
         )
     running = Build(GPU_PROJECT, "0", target.platform, "", "", cuda=seen.runtime)
     if failed and (reason := next(rules.driver_reasons(running, target), None)):
-        yield Finding("driver-too-old", f"The installed build {reason.message}.", REINSTALL, line)
+        yield Finding(
+            "driver-too-old",
+            Message("finding.installed-build", reason=reason.message),
+            Remedy.REINSTALL,
+            line,
+        )
 
 
 def _cudnn_warning(hits: Hits, seen: LogFacts) -> Iterator[Finding]:
@@ -124,10 +130,8 @@ def _cudnn_warning(hits: Hits, seen: LogFacts) -> Iterator[Finding]:
         # cuDNN 9 keeps its ABI across minor versions, and Paddle itself pins an older one.
         tolerated = loaded.major == compiled.major >= 9
         if ("cudnn_failure" in hits and failed) or (not tolerated and (failed or not moved_on)):
-            message = (
-                f"The build was compiled with cuDNN {compiled}, but cuDNN {loaded} was loaded."
-            )
-            yield Finding("cudnn-mismatch", message, LINK, hit.line)
+            message = Message("finding.older-cudnn", compiled=compiled, loaded=loaded)
+            yield Finding("cudnn-mismatch", message, Remedy.LINK, hit.line)
 
 
 def _cudnn_of_another_major(
@@ -137,18 +141,23 @@ def _cudnn_of_another_major(
     majors = {b.cudnn.major for b in builds if b.cudnn and seen.runtime and b.cuda == seen.runtime}
     for hit in hits.get("cudnn_loaded", ()) if "cudnn_failure" in hits and _failed(hits) else ():
         if majors and dotted(hit.groups[0]).major not in majors and seen.platform != LINUX_AARCH64:
-            message = (
-                f"Builds for CUDA {seen.runtime} need cuDNN {max(majors)}, but {hit.groups[0]} "
-                "was loaded."
+            message = Message(
+                "finding.other-cudnn", cuda=seen.runtime, major=max(majors), loaded=hit.groups[0]
             )
-            yield Finding("cudnn-mismatch", message, LINK, hit.line)
+            yield Finding("cudnn-mismatch", message, Remedy.LINK, hit.line)
+
+
+def _stated(signature: Mapping[str, Any], hit: Hit) -> Finding:
+    id, fields = f"log.{signature['id']}", dict(zip(("first", "second"), hit.groups))
+    fix = Remedy(signature["remedy"]) if "remedy" in signature else Message(f"{id}.fix", **fields)
+    return Finding(signature["cause"], Message(id, **fields), fix, hit.line)
 
 
 def _signature_findings(
     signatures: Mapping[str, Any], hits: Hits, last_resort: bool
 ) -> list[Finding]:
     return [
-        Finding(entry["cause"], entry["message"].format(*hit.groups), entry["fix"], hit.line)
+        _stated(entry, hit)
         for name, entry in signatures.items()
         if entry.get("last_resort", False) == last_resort
         and not any(clue in hits for clue in entry.get("unless", ()))
@@ -160,8 +169,8 @@ def _both_packages(hits: Hits) -> Iterator[Finding]:
     """Harmless if the GPU one came last, so the log must not show it working, or another error."""
     explained = "device" in hits or "gpu_success" in hits or "other_error" in hits
     for hit in hits.get("listed_cpu_package", ())[: 0 if explained else 1]:
-        message = "paddlepaddle and paddlepaddle-gpu are both installed, and overwrite each other."
-        yield Finding("cpu-build-installed", message, REINSTALL, hit.line)
+        message = Message("finding.both-packages")
+        yield Finding("cpu-build-installed", message, Remedy.REINSTALL, hit.line)
 
 
 def diagnose_log(stream: IO[bytes], builds: Iterable[Build] = ()) -> Diagnosis:

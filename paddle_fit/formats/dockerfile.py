@@ -8,16 +8,15 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from paddle_fit import facts
-from paddle_fit.formats import shell
-from paddle_fit.formats.lockfile import comment
+from paddle_fit.formats.lockfile import LOCK_NAME, comment
+from paddle_fit.model import shell
 from paddle_fit.model.build import in_range
+from paddle_fit.model.fit import Supply
+from paddle_fit.model.plan import Plan
 from paddle_fit.model.target import Python
 from paddle_fit.model.versions import Dotted, dotted, optional_dotted
 from paddle_fit.processes import SCRIPTS
-from paddle_fit.resolver.cuda_supply import Supply, conda_packages
-from paddle_fit.resolver.plan import Plan
 
-LOCK_NAME = "requirements.lock"
 LINKER_NAME = "paddle-fit-link.py"
 _CONDA_PREFIX = "/opt/env"
 _CUDA_IMAGE_FOLDERS = ("/usr/local/cuda/lib64", "/usr/lib/x86_64-linux-gnu")
@@ -31,7 +30,7 @@ class Base(NamedTuple):
     cuda: Dotted | None = None
 
     def suits(self, plan: Plan) -> bool:
-        supply, cuda = plan.fit.supply, plan.build.cuda
+        supply, cuda = plan.supply, plan.build.cuda
         if self.kind == "cuda":
             return bool(
                 supply is Supply.USER
@@ -68,10 +67,9 @@ def apt_packages(libraries: Sequence[str]) -> list[str]:
 
 def link_arguments(plan: Plan) -> list[str]:
     folders = {Supply.CONDA: [f"{_CONDA_PREFIX}/lib"], Supply.USER: list(_CUDA_IMAGE_FOLDERS)}
-    assert plan.fit.supply
     return [
         *plan.link_arguments,
-        *(word for folder in folders.get(plan.fit.supply, ()) for word in ("--from", folder)),
+        *(word for folder in folders.get(plan.supply, ()) for word in ("--from", folder)),
     ]
 
 
@@ -91,9 +89,7 @@ def _apt_step(plan: Plan, base: Base) -> str:
 
 
 def _conda_step(plan: Plan) -> str:
-    packages = [f"python={plan.targets[0].python.version.short}", "pip"]
-    if plan.fit.supply is Supply.CONDA:
-        packages += conda_packages(plan.build)
+    packages = [f"python={plan.group.python.version.short}", "pip", *plan.conda_packages]
     return (
         f"COPY --from={facts.load('images.json')['micromamba']['image']} /bin/micromamba "
         "/usr/local/bin/micromamba\n"
@@ -131,9 +127,9 @@ def step(plan: Plan, base: Base, pip_flags: Sequence[str]) -> str:
 
 def dockerfile(plan: Plan, base: Base, pip_flags: Sequence[str], command: Sequence[str]) -> str:
     head = [
-        f"{plan.build} for {'; '.join(map(str, plan.targets))}",
+        f"{plan.build} for {'; '.join(map(str, plan.group))}",
         "",
-        f"Write this file and those that it copies: {shell.join([*command, '-o', '.'])}",
+        f"Write this file and those that it copies: {shell.join_in_ascii(command)}",
         "Build: docker build -t paddle-app .",
         "Run: docker run --rm -it --gpus all --shm-size=8g paddle-app",
         "(NCCL and data loaders need more shared memory than Docker's 64 MB.)",

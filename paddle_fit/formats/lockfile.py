@@ -4,44 +4,45 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from paddle_fit.console.wording import say
 from paddle_fit.errors import BadInput
-from paddle_fit.formats import shell
 from paddle_fit.formats.pip_command import pin
+from paddle_fit.model import shell
 from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message
+from paddle_fit.model.plan import Package, Plan
 from paddle_fit.model.release import Release
 from paddle_fit.model.tags import markers
 from paddle_fit.model.urls import inert, local_path
-from paddle_fit.resolver.cuda_supply import Supply, remaining_step
-from paddle_fit.resolver.plan import Plan
-from paddle_fit.resolver.solve import Package
 from paddle_fit.text import one_line, without_credentials
 
 FORMAT = 1
+LOCK_NAME = "requirements.lock"
 RECORD_PREFIX = "# paddle-fit: "
 
 
 class Lock(NamedTuple):
     plan: Plan
+    matrix_id: str
     packages: Sequence[Package]
     """The plan's, with a hash on every link that is to be listed."""
     command: Sequence[str]
-    arguments: Sequence[str] = ()
-    files: Sequence[str] = ()
-    constraints: Sequence[str] = ()
+    inputs: Mapping[str, Sequence[str]]
+    """The arguments, files and constraints, as the user named them."""
     index_options: Sequence[tuple[str, str]] = ()
     hashed: bool = True
     editables: Collection[str] = ()
 
     @property
     def record(self) -> dict[str, Any]:
-        inputs = {"arguments": self.arguments, "files": self.files, "constraints": self.constraints}
         clean = {
-            key: [without_credentials(each) for each in values] for key, values in inputs.items()
+            key: [without_credentials(each) for each in values]
+            for key, values in self.inputs.items()
         }
-        return {"format": FORMAT, "matrix": self.plan.matrix_id, **clean}
+        return {"format": FORMAT, "matrix": self.matrix_id, **clean}
 
 
 def pip_flags(plan: Plan, hashed: bool) -> list[str]:
@@ -51,7 +52,11 @@ def pip_flags(plan: Plan, hashed: bool) -> list[str]:
 
 def comment(text: str) -> str:
     """One line of ASCII, since pip reads a lock in the locale's encoding."""
-    line = one_line(text).encode("ascii", "backslashreplace").decode()
+    line = (
+        (text if text.isprintable() else one_line(text))
+        .encode("ascii", "backslashreplace")
+        .decode()
+    )
     return f"# {line}".rstrip("\\ ")
 
 
@@ -60,18 +65,16 @@ def _header(lock: Lock, install: str) -> list[str]:
     lines = [
         "Written by paddle-fit. To change it, run its command again.",
         "",
-        f"command: {shell.join(lock.command)}",
-        *(f"target: {target}" for target in plan.targets),
+        f"command: {shell.join_in_ascii(lock.command)}",
+        *(f"target: {target}" for target in plan.group),
         f"build: {plan.build}, {plan.build.coverage.evidence.label} evidence",
-        f"matrix: {plan.matrix_id}",
+        f"matrix: {lock.matrix_id}",
         "",
         f"Install with `paddle-fit install --lock FILE`, or with `{install}`.",
     ]
     if plan.link_arguments:
         lines.append("After pip or uv, run `paddle-fit link`.")
-    if plan.fit.supply in (Supply.CONDA, Supply.USER):
-        lines.append(remaining_step(plan.build, plan.fit.supply) or "")
-    return [comment(line) for line in lines]
+    return [comment(say(line)) for line in (*lines, *plan.users_steps)]
 
 
 def requirements_lock(lock: Lock, by_name: bool = False) -> str:
@@ -120,7 +123,7 @@ def _source(release: Release, editable: bool) -> dict[str, Any]:
                     **({"editable": True} if editable else {}),
                 }
             }
-        raise BadInput(f"pylock.toml needs a hash for {release.name}.", "Leave out --no-hashes.")
+        raise BadInput(Message("lock.pylock-needs-hash", name=release.name))
     version = {"version": str(release.version)}
     if release.direct:
         return {**version, "archive": {"url": link.url, "hashes": {"sha256": link.sha256}}}
@@ -133,7 +136,7 @@ def _source(release: Release, editable: bool) -> dict[str, Any]:
 def pylock(lock: Lock) -> str:
     import tomli_w
 
-    environment = markers(lock.plan.targets[0])
+    environment = markers(lock.plan.group)
     document = {
         "lock-version": "1.0",
         "environments": [

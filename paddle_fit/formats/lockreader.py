@@ -14,18 +14,17 @@ from paddle_fit.files import malformed_as, read_text, require_known_format
 from paddle_fit.formats.lockfile import FORMAT, RECORD_PREFIX
 from paddle_fit.index.reader import Reader, parse_toml
 from paddle_fit.model.build import PROJECTS
+from paddle_fit.model.dependency import pins_exactly
 from paddle_fit.model.inputs import Inputs, UserRequirement
 from paddle_fit.model.message import Message
 from paddle_fit.model.target import Target
 from paddle_fit.net.http import Http
-from paddle_fit.resolver.selection import pins_exactly
 
 _HINT = Message("lockfile.write-again")
 
 
 class Locked(NamedTuple):
     inputs: Inputs
-    record: dict[str, Any]
 
     @property
     def paddle(self) -> UserRequirement | None:
@@ -53,20 +52,34 @@ class Locked(NamedTuple):
             )
 
 
-def read_lock(path: Path, http: Http, target: Target) -> Locked:
+def _opened(path: Path) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """paddle-fit's own record, and the whole document if it is a ``pylock.toml``."""
     text = read_text(path, Message("lockfile.the-lock"))
     with malformed_as(Message("lockfile.damaged", path=path), _HINT):
         if path.suffix.lower() == ".toml":
             document = parse_toml(text, str(path))
             record = document.get("tool", {}).get("paddle-fit", {})
         else:
-            line = re.search(rf"^\s*{RECORD_PREFIX}(.*)", text, re.MULTILINE)
+            line = re.search(rf"(?mi)^\s*{RECORD_PREFIX}(.*)", text)
             document, record = None, json.loads(line[1]) if line else {}
         require_known_format(record.get("format", FORMAT), FORMAT, path, Message("lockfile.lock"))
-        if document is not None:
-            from paddle_fit.formats.pylock_reader import pylock_inputs
+        for key in ("arguments", "files", "constraints"):
+            if not isinstance(record.get(key, []), list):
+                raise ValueError(key)
+    return record, document
 
-            return Locked(pylock_inputs(document, path, target), record)
+
+def read_record(path: Path) -> dict[str, Any]:
+    """Empty for a file that paddle-fit did not write."""
+    return _opened(path)[0]
+
+
+def read_lock(path: Path, http: Http, target: Target) -> Locked:
+    if (document := _opened(path)[1]) is not None:
+        from paddle_fit.formats.pylock_reader import pylock_inputs
+
+        with malformed_as(Message("lockfile.damaged", path=path), _HINT):
+            return Locked(pylock_inputs(document, path, target))
     reader = Reader(http)
     reader.add_file(str(path))
-    return Locked(reader.inputs, record)
+    return Locked(reader.inputs)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.dependency import PADDLE
 from paddle_fit.model.options import Options
+from paddle_fit.model.plan import Plan
 from paddle_fit.model.release import Release
-from paddle_fit.resolver.plan import Plan, steering
 from paddle_fit.text import one_line, without_credentials
 
 
@@ -29,12 +29,9 @@ def pip_command(plan: Plan, python: str = "python", index_url: str | None = None
     if plan.needs_no_deps:
         # Left to itself, pip would install the other Paddle package over this one.
         return [*command, "--no-deps", paddle, *map(pin, others)]
-    asked = [
-        without_credentials(need.text)
-        for need, parent in plan.solution.edges
-        if not parent and need.name != PADDLE
-    ]
-    return [*command, paddle, *dict.fromkeys([*asked, *(need.text for need in steering(plan))])]
+    asked = [each for each, parent in plan.edges if not parent and each.name != PADDLE]
+    texts = (without_credentials(each.text) for each in (*asked, *plan.undeclared_bounds))
+    return [*command, paddle, *dict.fromkeys(texts)]
 
 
 def flags(options: Options) -> list[str]:
@@ -45,5 +42,5 @@ def flags(options: Options) -> list[str]:
             words.append(flag)
         elif value:
             for each in [value] if isinstance(value, str) else value:
-                words += [flag, one_line(without_credentials(each))]
+                words += [flag, without_credentials(each if each.isprintable() else one_line(each))]
     return words

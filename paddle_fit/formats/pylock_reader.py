@@ -14,10 +14,9 @@ from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import Inputs, UserRequirement
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message
-from paddle_fit.model.tags import markers
+from paddle_fit.model.tags import markers, tags_of
 from paddle_fit.model.target import Target
 from paddle_fit.model.urls import as_url, inert
-from paddle_fit.resolver.rules import tags_for
 
 
 def _address(lock: Path, url: str | None, path: str | None) -> str:
@@ -26,7 +25,7 @@ def _address(lock: Path, url: str | None, path: str | None) -> str:
 
 def _links(package: pylock.Package, lock: Path, target: Target) -> list[Link]:
     """The file that suits the target best comes first."""
-    tags = tags_for(target.python, target.platform, target.system.glibc)
+    tags = tags_of(target)
     files: list[Any] = [*(package.wheels or ()), package.sdist, package.archive]
     links = [
         Link(

@@ -28,7 +28,7 @@ def run_pip(pip: Sequence[str], arguments: Sequence[str], http: Http, task: Word
         "PIP_REQUIRE_VIRTUALENV": "0",
         "PIP_REQUIRE_HASHES": "0",
         "PIP_NO_INPUT": "1",
-        "PIP_NO_CACHE_DIR": "1",
+        "PIP_NO_CACHE_DIR": "off",  # Any value disables it, and pip 18 crashes on a true one.
         "PYTHONDONTWRITEBYTECODE": "1",
     }
     outcome = run([*pip, *arguments], BUILD_SECONDS, env, tethered=True)

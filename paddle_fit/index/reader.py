@@ -107,7 +107,8 @@ class Reader:
     def add_argument(self, text: str) -> None:
         if text.endswith((".txt", ".in", ".toml", ".lock")) and os.path.isfile(text):
             raise BadInput(Message("inputs.file-as-argument", text=text))
-        self._add(text, _Place(Message("inputs.command-line"), COMMAND_LINE))
+        place = _Place(Message("inputs.command-line"), COMMAND_LINE)
+        self._add(text.removeprefix("-e "), place, editable=text.startswith("-e "))
 
     def add_file(self, name: str, constraint: bool = False) -> None:
         self._options += self._read(name, constraint, ())

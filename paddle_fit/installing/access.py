@@ -12,14 +12,18 @@ from paddle_fit.errors import BadInput, OperationFailed
 from paddle_fit.events import Reporter
 from paddle_fit.files import remove_tree
 from paddle_fit.installing import undo_journal
+from paddle_fit.installing.installed import distributions_in
 from paddle_fit.installing.layout import Layout
 from paddle_fit.installing.linking import link
 from paddle_fit.installing.transaction import Transaction
 from paddle_fit.locks import exclusive
 from paddle_fit.machine.interpreter import Environment
+from paddle_fit.model.dependency import PADDLE
 from paddle_fit.model.message import Message
+from paddle_fit.model.tags import markers
 from paddle_fit.net.pipconfig import PipConfig
-from paddle_fit.processes import signals_deferred
+from paddle_fit.resolver.undeclared import dependencies_of_installed
+from paddle_fit.signals import signals_deferred
 
 
 def require_virtualenv(environment: Environment, config: PipConfig) -> None:
@@ -80,6 +84,24 @@ def _recover(environment: Environment, transaction: Transaction, reporter: Repor
         reporter.warn(Message("change.lost", names=recovery.lost))
 
 
+def _warn_of_clashes(environment: Environment, reporter: Reporter) -> None:
+    """What was installed after a crash was resolved against half of a change."""
+    own = {each.release.name: each for each in distributions_in(Layout(environment).sites)}
+    for name, package in own.items():
+        for needed in dependencies_of_installed(package.release, markers(environment)):
+            present = own.get(needed.name) if needed.name != PADDLE else None
+            if present and not needed.specifier.contains(present.release.version, prereleases=True):
+                reporter.warn(
+                    Message(
+                        "change.unmet",
+                        package=package,
+                        requirement=needed.text,
+                        present=present,
+                        name=name,
+                    )
+                )
+
+
 @contextmanager
 def holding(environment: Environment, reporter: Reporter) -> Iterator[None]:
     """The lock lies in the environment, so it holds whichever cache or user the others have."""
@@ -90,6 +112,7 @@ def holding(environment: Environment, reporter: Reporter) -> Iterator[None]:
     with exclusive(environment.site / ".paddle-fit-lock", waiting):
         layout = Layout(environment)
         transaction = Transaction(layout)
+        is_recovery = was_cut_off(environment)
         with signals_deferred():
             if (folder := environment.site / undo_journal.UNDO_FOLDER).is_dir():
                 _recover_from_release_0_1(layout, folder, reporter)
@@ -97,3 +120,5 @@ def holding(environment: Environment, reporter: Reporter) -> Iterator[None]:
                 _recover(environment, transaction, reporter)
             transaction.close()
         yield
+        if is_recovery:
+            _warn_of_clashes(environment, reporter)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import re
@@ -29,9 +30,9 @@ from paddle_fit.machine.interpreter import Environment
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message
+from paddle_fit.model.plan import Plan
 from paddle_fit.model.release import Release
-from paddle_fit.processes import signals_deferred
-from paddle_fit.resolver.plan import Plan
+from paddle_fit.signals import signals_deferred
 from paddle_fit.text import without_credentials
 from paddle_fit.wheel.unpacked import Unpacked
 
@@ -122,6 +123,10 @@ def apply(change: Change, environment: Environment, builder: Builder) -> int:
                 return link(environment, change.link_arguments)
             finally:
                 transaction.close()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise OperationFailed(Message("change.disk-full", prefix=environment.prefix)) from None
     finally:
         if not transaction.is_pending:
             transaction.close()

@@ -33,6 +33,7 @@ class Failure:
     message: Words
     output: str = ""
     wrong_values: bool = False
+    crashed: bool = False
 
 
 @dataclass
@@ -45,6 +46,10 @@ class Check:
     gpu_count: int = 0
     needs_driver: bool = False
     """Paddle cannot be imported here for want of the driver alone, so nothing was checked."""
+
+    @property
+    def crashed(self) -> bool:
+        return any(failure.crashed for failure in self.failures)
 
     @property
     def passed(self) -> bool:
@@ -100,7 +105,10 @@ def _absorb(check: Check, outcome: Outcome, first_stage: str) -> str | None:
     if stage:
         check.failures.append(
             Failure(
-                stage, _death(_describe(stage), outcome), outcome.stderr + _signal_name(outcome)
+                stage,
+                _death(_describe(stage), outcome),
+                outcome.stderr + _signal_name(outcome),
+                crashed=True,
             )
         )
     return stage

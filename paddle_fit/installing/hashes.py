@@ -2,38 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from paddle_fit.errors import BadInput, OperationFailed
+from paddle_fit.events import Reporter
 from paddle_fit.installing.fetch import Fetched, is_file
-from paddle_fit.model.inputs import Inputs
+from paddle_fit.installing.installed import slot_of
+from paddle_fit.model.dependency import applies, pins_exactly
+from paddle_fit.model.inputs import Inputs, UserRequirement
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message
 from paddle_fit.model.release import Release
-from paddle_fit.resolver.selection import pins_exactly
+from paddle_fit.model.tags import markers
+from paddle_fit.model.target import Group
+from paddle_fit.net.pipconfig import PipConfig
 
 
-def require_pinned_and_hashed(releases: Iterable[Release], inputs: Inputs) -> None:
-    """pip's ``--require-hashes``: every package is named, pinned and hashed by the user."""
-    entries = (*inputs.requirements, *inputs.constraints)
-    pinned = {e.name for e in entries if e.requirement.url or pins_exactly(e.requirement.specifier)}
-    hashed = {e.name for e in entries if e.hashes or "sha256=" in (e.requirement.url or "")}
-    lacking = [r.name for r in releases if r.name not in pinned & hashed or not is_file(r.links[0])]
-    if lacking:
-        raise BadInput(Message("change.hashes-required", names=lacking))
+class Demands(NamedTuple):
+    entries: Sequence[UserRequirement]
+    """The requirements and constraints that apply to the target."""
 
+    @classmethod
+    def of(cls, inputs: Inputs, group: Group) -> Demands:
+        every, environment = (*inputs.requirements, *inputs.constraints), markers(group)
+        return cls([each for each in every if applies(each.requirement, environment)])
 
-def require_matching(
-    releases: Iterable[Release], files: Mapping[Link, Fetched], inputs: Inputs
-) -> None:
-    entries = [each for each in (*inputs.requirements, *inputs.constraints) if each.hashes]
-    by_name = {release.name: release.links[0] for release in releases if release.links}
-    for entry in (each for each in entries if each.name in by_name):
-        link = by_name[entry.name]
-        found = files[link].sha256 if link in files else link.sha256
-        if found not in entry.hashes:
-            raise OperationFailed(
-                Message(
-                    "change.hash-not-listed", file=link.filename, found=found, origin=entry.origin
-                )
-            )
+    def covers(self, release: Release) -> bool:
+        return any(e.hashes and slot_of(e.name) == slot_of(release.name) for e in self.entries)
+
+    def require_complete(
+        self, releases: Iterable[Release], config: PipConfig, reporter: Reporter
+    ) -> None:
+        """pip's ``--require-hashes``: every package is named, pinned and hashed by the user."""
+        entries = self.entries
+        if not config.require_hashes and (
+            config.no_require_hashes or not any(e.hashes for e in entries)
+        ):
+            return
+        pinned = {
+            e.name for e in entries if e.requirement.url or pins_exactly(e.requirement.specifier)
+        }
+        hashed = {e.name for e in entries if e.hashes or "sha256=" in (e.requirement.url or "")}
+        whole = pinned & hashed
+        lacking = [r.name for r in releases if r.name not in whole or not is_file(r.links[0])]
+        if lacking and config.require_hashes:
+            raise BadInput(Message("change.hashes-required", names=lacking))
+        if lacking:  # pip would refuse, but Paddle and NVIDIA's wheels are ours to add.
+            reporter.warn(Message("change.partly-hashed", names=lacking))
+
+    def require_matching(self, releases: Iterable[Release], files: Mapping[Link, Fetched]) -> None:
+        links = {slot_of(release.name): release.links[0] for release in releases if release.links}
+        for entry in self.entries:
+            if entry.hashes and (link := links.get(slot_of(entry.name))):
+                found = files[link].sha256 if link in files else link.sha256
+                if found is None:
+                    raise BadInput(
+                        Message("change.cannot-be-hashed", url=link.url, origin=entry.origin)
+                    )
+                if found not in entry.hashes:
+                    raise OperationFailed(
+                        Message(
+                            "change.hash-not-listed",
+                            file=link.filename,
+                            found=found,
+                            origin=entry.origin,
+                        )
+                    )

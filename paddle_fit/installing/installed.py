@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import json
 import os
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.metadata import PathDistribution
@@ -20,14 +19,14 @@ from paddle_fit.machine.interpreter import Environment
 from paddle_fit.matrix.merging import inspected
 from paddle_fit.matrix.naming import toolkit_of
 from paddle_fit.matrix.snapshot import build_from_json, build_to_json
-from paddle_fit.model.build import CPU_PROJECT, GPU_PROJECT, Build, WheelFile
+from paddle_fit.model.build import CPU_PROJECT, GPU_PROJECT, INSTALLED_SOURCE, Build, WheelFile
 from paddle_fit.model.inputs import canonical
+from paddle_fit.model.message import Message
 from paddle_fit.model.release import Release
 from paddle_fit.wheel.archive import Installed
 from paddle_fit.wheel.metadata import parse_metadata, read_version_file
 from paddle_fit.wheel.opening import measure_with_progress
 
-INSTALLED_SOURCE = "installed"
 RECEIPT = "paddle-fit.json"
 
 
@@ -40,15 +39,6 @@ class Distribution(NamedTuple):
     def is_local(self) -> bool:
         """Installed from a folder, a repository or a URL, and so not the index's (PEP 610)."""
         return (self.info / "direct_url.json").exists()
-
-    @property
-    def has_lost_libraries(self) -> bool:
-        """NVIDIA's packages for different CUDA versions remove each other's files."""
-        libraries = (f for f in files_of(self.info) or () if re.search(r"\.(so[.\d]*|dll)$", f))
-        links = os.path.join("paddle", "libs")
-        return not all(
-            os.path.isfile(f) and os.path.getsize(f) for f in libraries if links not in f
-        )
 
     def __str__(self) -> str:
         return f"{self.release.name} {self.release.version}"
@@ -123,17 +113,14 @@ class InstalledPaddle:
         return self.distribution.info.parent
 
     @property
-    def damage(self) -> str | None:
+    def damage(self) -> Message | None:
         """Why the ``paddle`` folder cannot be taken for the package's own."""
         if self.gpu and self.cpu:
-            return f"{self.cpu} and {self.gpu} are both installed, and share one paddle/ folder"
+            return Message("finding.share-a-folder", cpu=self.cpu, gpu=self.gpu)
         if self.distribution and not (self.site / "paddle/__init__.py").exists():
-            return (
-                f"{self.distribution} has lost its files, as it does when the other Paddle "
-                "package is uninstalled"
-            )
+            return Message("finding.paddle-lost-its-files", package=self.distribution)
         if self.gpu and read_version_file(Installed(self.site)).cpu_only:
-            return f"the files of {self.gpu} have been overwritten by a CPU build"
+            return Message("finding.overwritten", package=self.gpu)
         return None
 
     def receipt(self) -> dict[str, Any]:

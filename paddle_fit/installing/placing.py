@@ -45,11 +45,17 @@ def _clone(source: _SharedLibrary, target: str) -> bool:
     return False
 
 
+def _is_as_if_new(source: _SharedLibrary, folder: str) -> bool:
+    """A link has its source's owner and mode, which another umask or a ``chown -R`` has set."""
+    file, place = os.fstat(source.fileno()), os.stat(folder)
+    return file.st_uid == place.st_uid and file.st_mode & 0o444 == place.st_mode & 0o444
+
+
 def _share(source: _SharedLibrary, target: str, may_link: bool) -> bool:
     """Returns whether the target is a file of its own."""
     if _clone(source, target):
         return True
-    if may_link:
+    if may_link and _is_as_if_new(source, os.path.dirname(target)):
         with suppress(OSError):
             os.link(str(source.name), target)
             return False

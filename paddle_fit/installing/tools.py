@@ -53,7 +53,9 @@ def install_below(
     command += ["--no-index", "--no-deps", "--find-links", str(wheels[0].parent)]
     # The user's settings have had their say; now they could only swap a file or move it elsewhere.
     env: dict[str, str | None] = {k: None for k in os.environ if k.startswith(("PIP_", "UV_"))}
-    env.update(PIP_CONFIG_FILE=os.devnull, PIP_DISABLE_PIP_VERSION_CHECK="1", PIP_NO_CACHE_DIR="1")
+    env.update(
+        PIP_CONFIG_FILE=os.devnull, PIP_DISABLE_PIP_VERSION_CHECK="1", PIP_NO_CACHE_DIR="off"
+    )
     env.update(PYTHONDONTWRITEBYTECODE="1", TMPDIR=str(wheels[0].parent))
     pins = ["==".join(wheel.name.split("-")[:2]) for wheel in wheels]
     outcome = run([*command, *pins], None, env, tethered=True)

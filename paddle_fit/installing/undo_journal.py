@@ -1,7 +1,7 @@
 """Recovering from the journal of release 0.1, which moved old files aside and then ran pip.
 
 It lists absolute paths: ``moved``, each saved under its number, and ``written``. pip may have
-gone on after the kill, and so may the user, so every package that is whole now stays.
+gone on after the kill, and so may the user, so after any later work, every whole package stays.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from paddle_fit.files import remove_tree
-from paddle_fit.installing.installed import distributions_in, files_of, slot_of
+from paddle_fit.installing.installed import Distribution, distributions_in, files_of, slot_of
 from paddle_fit.installing.layout import Layout
 from paddle_fit.installing.transaction import move, remove_files
 from paddle_fit.model.inputs import canonical
@@ -45,6 +45,29 @@ def _listed_in(layout: Layout, record: Path, info: str, scratch: Path) -> set[st
     return set(map(layout.name_of, listed))
 
 
+def _staying(layout: Layout, moved: set[str], written: set[str]) -> dict[Distribution, set[str]]:
+    """The whole packages and their files; without the killed pip's, if nothing came after it."""
+    whole = {}
+    for each in distributions_in(layout.sites):
+        files = set(filter(None, map(layout.name_of, files_of(each.info) or ())))
+        # pip writes the RECORD early, but marks the package as its own only at the end.
+        finished = (each.info / "INSTALLER").exists() or not files & written
+        present = (os.path.lexists(layout.root / name) for name in files & (moved | written))
+        if files and finished and all(present):
+            whole[each] = files
+    half_written = [layout.root / name for name in written.difference(*whole.values())]
+    killed_at = max(
+        (path.lstat().st_mtime for path in half_written if path.is_file()), default=None
+    )
+    if killed_at is None or any(each.info.stat().st_mtime > killed_at for each in whole):
+        return whole
+    return {
+        each: files
+        for each, files in whole.items()
+        if layout.name_of(each.info / "METADATA") not in written
+    }
+
+
 def recover(layout: Layout, folder: Path) -> bool:
     """Returns whether the folder now holds nothing of value. ``ValueError`` if it is unreadable."""
     if not (folder / "journal").exists():
@@ -56,20 +79,17 @@ def recover(layout: Layout, folder: Path) -> bool:
         raise ValueError(fault) from None
     copies = [(name, folder / str(number)) for number, name in enumerate(moved)]
     saved = {name: copy for name, copy in copies if name and os.path.lexists(copy)}
-    touched, whole, claimed = {*moved, *written}, set(), set()
-    for each in distributions_in(layout.sites):
-        files = set(map(layout.name_of, files_of(each.info) or ()))
-        # pip writes the RECORD early, but marks the package as its own only at the end.
-        finished = (each.info / "INSTALLER").exists() or not files & set(written)
-        if (
-            files
-            and finished
-            and all(os.path.lexists(layout.root / name) for name in files & touched if name)
-        ):
-            whole.add(slot_of(each.release.name))
-            claimed |= files
+    staying = _staying(layout, set(filter(None, moved)), set(filter(None, written)))
+    whole = {slot_of(each.release.name) for each in staying}
+    claimed = set().union(*staying.values())
+    undone = {
+        layout.name_of(file)
+        for each in distributions_in(layout.sites)
+        if each not in staying and layout.name_of(each.info / "METADATA") in written
+        for file in files_of(each.info) or ()
+    }
     originals = set(moved) - saved.keys()
-    remove_files(layout.root, filter(None, set(written) - originals - claimed), layout)
+    remove_files(layout.root, filter(None, (set(written) | undone) - originals - claimed), layout)
     replaced: set[str | None] = set()
     for name, copy in saved.items():
         info, file = os.path.split(name)

@@ -170,7 +170,8 @@ def describe(options: Options, with_environment: bool = False) -> Machines:
 
     @cache
     def environment() -> Environment:
-        from paddle_fit.machine.interpreter import find_interpreter, probe_environment
+        from paddle_fit.machine.interpreter import probe_environment
+        from paddle_fit.machine.location import find_interpreter
 
         return probe_environment(find_interpreter(options.python), with_environment)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from contextlib import nullcontext
 
-from paddle_fit.machine.interpreter import Environment, asking_interpreter, find_interpreter
+from paddle_fit.machine.interpreter import Environment, asking_interpreter
+from paddle_fit.machine.location import find_interpreter
 from paddle_fit.machine.nvml import asking_nvml
 from paddle_fit.machine.system import find_libraries, system_with
 from paddle_fit.model.options import Options

@@ -1,4 +1,4 @@
-"""The interpreter to serve: finding it, and asking it about itself."""
+"""Asking the interpreter to serve about itself."""
 
 from __future__ import annotations
 
@@ -46,47 +46,6 @@ class Environment(NamedTuple):
         return info.parent.resolve() in {
             Path(self.paths[key]).resolve() for key in ("purelib", "platlib")
         }
-
-
-def is_private(prefix: Path) -> bool:
-    """Whether pipx or uv made this environment to hold a tool."""
-    return (
-        (prefix / "pipx_metadata.json").exists()
-        or (prefix / "uv-receipt.toml").exists()
-        or any(re.fullmatch(r"(archive|environments)-v\d+", part) for part in prefix.parts[-3:])
-    )
-
-
-def _inside(prefix: Path) -> str | None:
-    places = ("bin/python", "Scripts/python.exe", "python.exe")
-    return next((str(prefix / place) for place in places if (prefix / place).is_file()), None)
-
-
-def find_interpreter(given: str | None, env: Mapping[str, str] = os.environ) -> str:
-    import shutil
-
-    if given:
-        path = Path(os.path.expanduser(given))
-        found = _inside(path) if path.is_dir() else shutil.which(str(path))
-        if not found:
-            raise BadInput(Message("machine.no-such-interpreter", given=given), _HINT)
-        return os.path.abspath(found)
-    own = Path(sys.prefix)
-    private = own if is_private(own) else None
-    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if (
-            env.get(variable)
-            and Path(env[variable]) != private
-            and (found := _inside(Path(env[variable])))
-        ):
-            return found
-    for folder in filter(None, env.get("PATH", "").split(os.pathsep)):
-        # WindowsApps holds a stub that opens the Microsoft Store.
-        if Path(folder).parent != private and Path(folder).name != "WindowsApps":
-            for name in ("python", "python3"):
-                if found := shutil.which(os.path.join(folder, name)):
-                    return found
-    raise BadInput(Message("machine.no-python"), _HINT)
 
 
 def _is_ours(executable: str) -> bool:
@@ -146,12 +105,3 @@ def _environment(answer: Mapping[str, Any], executable: str) -> Environment:
         answer["shared_library"],
         answer["virtual"],
     )
-
-
-def likely_prefix() -> str | None:
-    """That of the interpreter that would be served, as far as its path tells without running it."""
-    try:
-        folder = Path(find_interpreter(None)).parent
-    except BadInput:
-        return None
-    return str(folder.parent if folder.name in ("bin", "Scripts") else folder)

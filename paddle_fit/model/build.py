@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from paddle_fit.model.evidence import Coverage, SystemNeeds
@@ -18,6 +19,7 @@ CPU_PROJECT = "paddlepaddle"
 PROJECTS = (GPU_PROJECT, CPU_PROJECT)
 PYPI_SOURCE = "pypi"
 PADDLE_SOURCE = "paddle"
+INSTALLED_SOURCE = "installed"
 BuildKey = tuple[str, str, str, str, str, tuple[str, ...]]
 
 
@@ -97,6 +99,16 @@ class Build(NamedTuple):
     def variant(self) -> str:
         kind = f"CUDA {self.cuda or 'unknown'}" if self.is_gpu else "CPU"
         return ", ".join((kind, *self.flavour))
+
+    def satisfies(self, specifier: SpecifierSet) -> bool:
+        """``==2.5.1`` is met by every CUDA variant of that release; ``==2.5.1.post117`` by one."""
+        return all(
+            clause.contains(
+                parse_version(self.version) if "post" in clause.version else self.release,
+                prereleases=True,
+            )
+            for clause in specifier
+        )
 
     def __str__(self) -> str:
         return f"Paddle {self.version} ({self.variant})"

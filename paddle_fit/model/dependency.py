@@ -10,11 +10,11 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from paddle_fit.model.build import GPU_PROJECT, PROJECTS
-from paddle_fit.model.inputs import canonical, parse_requirement
+from paddle_fit.model.fit import Fit
+from paddle_fit.model.inputs import UserRequirement, canonical, parse_requirement
+from paddle_fit.model.message import Message
 from paddle_fit.model.release import Release
 from paddle_fit.model.urls import inert_with_fragment
-from paddle_fit.resolver.rules import Fit
-from paddle_fit.resolver.undeclared import Undeclared
 
 PADDLE = GPU_PROJECT
 """Both of Paddle's projects resolve under this one name, so they can never be chosen together."""
@@ -31,8 +31,8 @@ class Dependency(NamedTuple):
     specifier: SpecifierSet = SpecifierSet()
     extras: frozenset[str] = frozenset()
     url: str | None = None
-    why: str = ""
-    """Set for a requirement that no metadata declares."""
+    why: Message | None = None
+    """Set for a requirement that no metadata declares, and for what makes a release unusable."""
     origin: str = ""
     """Set for one of the user's own."""
     exactly: Release | None = None
@@ -43,7 +43,14 @@ class Dependency(NamedTuple):
         return _key(self.name, self.extras)
 
     @classmethod
-    def of(cls, requirement: Requirement, why: str = "", origin: str = "") -> Dependency:
+    def unusable(cls, why: Message) -> Dependency:
+        """One that nothing meets."""
+        return cls(UNUSABLE, "", why=why)
+
+    @classmethod
+    def of(
+        cls, requirement: Requirement, why: Message | None = None, origin: str = ""
+    ) -> Dependency:
         name, extras = canonical(requirement.name), frozenset(map(canonical, requirement.extras))
         url = requirement.url and inert_with_fragment(requirement.url)
         text = _key(name, extras) + (f" @ {url}" if url else str(requirement.specifier))
@@ -53,7 +60,7 @@ class Dependency(NamedTuple):
 
 
 class Candidate:
-    """A candidate: a package's release with some extras, or a build of Paddle."""
+    """A package's release with some extras, or a build of Paddle."""
 
     def __init__(
         self, release: Release, extras: frozenset[str] = frozenset(), fit: Fit | None = None
@@ -86,7 +93,7 @@ def applies(
         return False
 
 
-def declared_needs(
+def declared_dependencies(
     requires: Iterable[str], markers: Mapping[str, str], extras: Collection[str] = ()
 ) -> Iterator[Dependency]:
     for text in requires:
@@ -97,5 +104,17 @@ def declared_needs(
                 yield Dependency.of(requirement)
 
 
-def undeclared_needs(entries: Iterable[Undeclared]) -> list[Dependency]:
-    return [Dependency.of(parse_requirement(entry.requirement), why=entry.why) for entry in entries]
+def users_dependencies(
+    entries: Iterable[UserRequirement], markers: Mapping[str, str]
+) -> list[Dependency]:
+    return [
+        Dependency.of(each.requirement, origin=each.origin)
+        for each in entries
+        if applies(each.requirement, markers)
+    ]
+
+
+def pins_exactly(specifier: SpecifierSet) -> bool:
+    return any(
+        clause.operator in ("==", "===") and "*" not in clause.version for clause in specifier
+    )

@@ -19,6 +19,12 @@ class Evidence(IntEnum):
     def label(self) -> str:
         return self.name.lower()
 
+    def __str__(self) -> str:
+        return self.label
+
+    def __format__(self, spec: str) -> str:
+        return format(self.label, spec)
+
 
 class Coverage(NamedTuple):
     archs: tuple[int, ...] = ()

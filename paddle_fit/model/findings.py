@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from enum import Enum
+from typing import NamedTuple, Union
 
-from paddle_fit.resolver.rules import Fault
+from paddle_fit.model.message import Message, Words
+from paddle_fit.model.shell import Command
 
-CAUSE_OF_FAULT = {
-    Fault.SYSTEM: "system-library",
-    Fault.AVX: "illegal-instruction",
-    Fault.ARCH: "arch-not-compiled",
-    Fault.DRIVER: "driver-too-old",
-}
+LIBRARY_CAUSES = ("cudnn-missing", "cudnn-mismatch", "cuda-library-missing")
+
+
+class Remedy(Enum):
+    """A fix in general. ``diagnosing/fixes.py`` makes it one for the machine in question."""
+
+    REINSTALL = "reinstall"
+    LINK = "link"
+
+
+Fix = Union[Remedy, Command, Message]
 
 
 class Finding(NamedTuple):
     cause: str
-    message: str
-    fix: str
-    evidence: str = ""
+    message: Message
+    fix: Fix
+    evidence: Words = ""
+
+    @property
+    def blames_a_library(self) -> bool:
+        """Whether other CUDA libraries could cure it."""
+        return self.cause in LIBRARY_CAUSES and self.fix is Remedy.LINK

@@ -48,3 +48,7 @@ class Inputs(NamedTuple):
     files: tuple[Path, ...] = ()
     """Every local file that was read or is required, however deeply included, as a real path."""
     warnings: tuple[Words, ...] = ()
+
+    @property
+    def editables(self) -> frozenset[str]:
+        return frozenset(each.name for each in self.requirements if each.editable)

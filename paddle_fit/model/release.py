@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
@@ -47,16 +46,3 @@ class Release(NamedTuple):
     def is_real(self) -> bool:
         """False for a stand-in, made up where no index is asked."""
         return bool(self.links or self.installed)
-
-
-class Catalog(Protocol):
-    is_slow: bool
-    """Whether its answers are worth fetching ahead."""
-
-    def releases(self, name: str, specifier: SpecifierSet) -> Sequence[Release]:
-        """The usable versions, best first. The caller applies the specifier."""
-
-    def direct(self, name: str, url: str) -> Release: ...
-
-    def metadata(self, release: Release, may_build: bool = True) -> Metadata | None:
-        """None if it would take a build that is not allowed."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import Protocol
 
 from paddle_fit.model.platform import Platform
 from paddle_fit.model.target import Python, Target
@@ -59,7 +60,15 @@ def widest_tags(target: Target) -> Tags:
     return tags_for(target.python, target.platform, _ANY_GLIBC)
 
 
-def markers(target: Target) -> dict[str, str]:
+class Interpreter(Protocol):
+    @property
+    def python(self) -> Python: ...
+
+    @property
+    def platform(self) -> Platform: ...
+
+
+def markers(target: Interpreter) -> dict[str, str]:
     """PEP 508's environment."""
     python, system = target.python, target.platform.markers
     full_version = ".".join(map(str, (*python.version, 0)[:3]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from paddle_fit.model.message import Words
 from paddle_fit.model.platform import Platform
@@ -88,3 +88,49 @@ class Target(NamedTuple):
         glibc = f" with glibc {self.system.glibc}" if self.system.glibc else ""
         text = f"{gpus}, {self.driver}, {self.python}, {self.platform}{glibc}"
         return f"{self.label}: {text}" if self.label else text
+
+
+class Group(tuple[Target, ...]):
+    """Targets that are to share one set of files, and so one Python and one platform."""
+
+    __slots__ = ()
+
+    @property
+    def python(self) -> Python:
+        return self[0].python
+
+    @property
+    def platform(self) -> Platform:
+        return self[0].platform
+
+    @property
+    def oldest(self) -> Target:
+        """The one whose system accepts the fewest wheels."""
+        return min(self, key=lambda target: target.system.glibc or ())
+
+    @property
+    def gpus(self) -> tuple[Gpu, ...]:
+        return tuple(dict.fromkeys(gpu for target in self for gpu in target.gpus))
+
+    @property
+    def has_several_gpus(self) -> bool:
+        """Whether any one machine has, which is what calls for NCCL."""
+        return any(len(target.gpus) > 1 for target in self)
+
+    @property
+    def notes(self) -> list[Words]:
+        return list(dict.fromkeys(note for target in self for note in target.notes))
+
+    def replacing(self, **fields: Any) -> Group:
+        return Group(target._replace(**fields) for target in self)
+
+    def on(self, system: System) -> Group:
+        """Their GPUs in one system. Those of Windows keep its driver numbers, as under WSL."""
+        return Group(
+            each._replace(
+                system=system._replace(
+                    wsl=system.wsl or each.system.wsl or each.platform.is_windows
+                )
+            )
+            for each in self
+        )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
@@ -13,165 +13,178 @@ from paddle_fit.machine import drivers
 from paddle_fit.machine.distributions import assumed_system
 from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build
 from paddle_fit.model.evidence import Evidence
-from paddle_fit.model.target import Driver, Python, Target
+from paddle_fit.model.fit import Fault, Fit
+from paddle_fit.model.message import Message
+from paddle_fit.model.request import DEFAULT_SOURCES, Selection
+from paddle_fit.model.target import Driver, Group, Python, Target
 from paddle_fit.model.versions import dotted
-from paddle_fit.resolver.rules import Fault, Fit
-from paddle_fit.resolver.selection import Selection
-from paddle_fit.text import listing
 
-Attempt = Callable[[Sequence[Target], Selection], "Build | None"]
-Change = tuple[str, dict[str, Any]]
-"""Its description, and the fields of a target that it replaces."""
+Attempt = Callable[[Group, Selection], "Build | None"]
+"""Resolves again, and gives the build that would win."""
+_MOST_PAIRS = 40
 
 
-def _selection_changes(selection: Selection) -> Iterator[tuple[str, Selection]]:
+class _Change(NamedTuple):
+    label: Message
+    fields: dict[str, Any]
+    """Those of a target that it replaces."""
+
+
+def _selection_changes(selection: Selection) -> Iterator[tuple[Message, Selection]]:
     if selection.only_file:
         return
+    if selection.channels:
+        sources = DEFAULT_SOURCES if selection.sources == (PADDLE_SOURCE,) else selection.sources
+        yield Message("advice.no-channel"), selection._replace(channels=(), sources=sources)
     variant = next((c.version for c in selection.paddle if ".post" in c.version), None)
     if variant:
         release = variant.partition(".post")[0]
-        yield f"With --paddle {release}", selection._replace(paddle=SpecifierSet(f"=={release}"))
+        any_variant = selection._replace(paddle=SpecifierSet(f"=={release}"))
+        yield Message("advice.any-variant", release=release), any_variant
     if selection.cuda:
-        yield "Without --cuda", selection._replace(cuda=None)
+        yield Message("advice.no-cuda"), selection._replace(cuda=None)
     if selection.paddle:
-        yield "With another release (no --paddle)", selection._replace(paddle=SpecifierSet())
+        yield Message("advice.any-release"), selection._replace(paddle=SpecifierSet())
     if selection.min_evidence > Evidence.INFERRED:
-        yield "Without --min-evidence", selection._replace(min_evidence=Evidence.INFERRED)
+        yield Message("advice.any-evidence"), selection._replace(min_evidence=Evidence.INFERRED)
     for source in (PADDLE_SOURCE, PYPI_SOURCE):
         if source not in selection.sources:
-            yield (
-                f"With --source {source} added",
-                selection._replace(sources=(*selection.sources, source)),
-            )
+            more = selection._replace(sources=(*selection.sources, source))
+            yield Message("advice.add-source", source=source), more
     if not selection.pre:
-        yield "With --pre", selection._replace(pre=True)
+        yield Message("advice.pre"), selection._replace(pre=True)
 
 
-def _drivers(targets: Sequence[Target], verdicts: Sequence[Fit]) -> list[Change]:
-    system = drivers.numbering(targets[0])
-    short = [f.build.cuda for f in verdicts if any(r.fault is Fault.DRIVER for r in f.reasons)]
-    floors = {drivers.lowest_driver(cuda, system) for cuda in short if cuda}
+def _drivers(group: Group, verdicts: Sequence[Fit]) -> list[_Change]:
+    numbering = drivers.numbering(group[0])
+    short = [fit.build.cuda for fit in verdicts if Fault.DRIVER in fit.faults]
+    floors = {drivers.lowest_driver(cuda, numbering) for cuda in short if cuda}
     return [
-        (f"driver {floor} or later", {"driver": Driver(floor)})
+        _Change(Message("rule.driver-from", version=floor), {"driver": Driver(floor)})
         for floor in sorted(filter(None, floors))
     ]
 
 
-def _pythons(targets: Sequence[Target], verdicts: Sequence[Fit]) -> list[Change]:
+def _pythons(group: Group, verdicts: Sequence[Fit]) -> list[_Change]:
     """The nearest first, and of two equally near the newer. From Python 2, the newest."""
-    now, platform = targets[0].python.version, targets[0].platform
+    now = group.python.version
     tags = {file.tag.partition("-")[0] for fit in verdicts for file in fit.build.files}
     minors = [int(tag[3:]) for tag in tags if tag.startswith("cp3") and tag[3:].isdigit()]
     minors.sort(key=lambda minor: (abs(minor - now[1]) if now.major == 3 else 0, -minor))
+    pythons = [Python.usual(dotted(f"3.{minor}"), group.platform) for minor in minors]
     return [
-        (f"Python 3.{minor}", {"python": Python.usual(dotted(f"3.{minor}"), platform)})
-        for minor in minors
+        _Change(Message("advice.python", version=python.version), {"python": python})
+        for python in pythons
     ]
 
 
-def _systems(targets: Sequence[Target], verdicts: Sequence[Fit]) -> list[Change]:
-    if not any(reason.fault is Fault.SYSTEM for fit in verdicts for reason in fit.reasons):
+def _systems(group: Group, verdicts: Sequence[Fit]) -> list[_Change]:
+    if not any(Fault.SYSTEM in fit.faults for fit in verdicts):
         return []
     return [
-        (
-            f"a system or container with glibc {row['glibc']} ({row['source']})",
-            {"system": assumed_system(targets[0].platform, dotted(row["glibc"]))},
+        _Change(
+            Message("advice.system", glibc=row["glibc"], example=row["source"]),
+            {"system": assumed_system(group.platform, dotted(row["glibc"]))},
         )
         for row in reversed(facts.load("distributions.json")["rows"])
     ]
 
 
 def _machine_advice(
-    targets: Sequence[Target], selection: Selection, verdicts: Sequence[Fit], attempt: Attempt
-) -> list[str]:
-    kinds = [each(targets, verdicts) for each in (_drivers, _pythons, _systems)]
+    group: Group, selection: Selection, verdicts: Sequence[Fit], attempt: Attempt
+) -> list[Message]:
+    kinds = [each(group, verdicts) for each in (_drivers, _pythons, _systems)]
 
-    def first_that_works(options: Sequence[Sequence[Change]]) -> Iterator[str]:
+    def first_that_works(options: Sequence[Sequence[_Change]]) -> Iterator[Message]:
         for changes in options:
-            changed = list(targets)
-            for _, change in changes:
-                changed = [target._replace(**change) for target in changed]
-            if build := attempt(changed, selection):
-                yield f"With {listing(label for label, _ in changes)}: {build}."
+            fields = {name: value for change in changes for name, value in change.fields.items()}
+            if build := attempt(group.replacing(**fields), selection):
+                yield Message("advice.machine", changes=[c.label for c in changes], build=build)
                 return
 
     singles = [line for kind in kinds for line in first_that_works([[change] for change in kind])]
     if singles:
         return singles
+    position = {change.label: at for kind in kinds for at, change in enumerate(kind)}
     pairs = [[a, b] for one, other in combinations(kinds, 2) for a in one for b in other]
-    return list(first_that_works(_smallest_first(pairs, kinds)))
+    pairs.sort(key=lambda pair: sum(position[change.label] for change in pair))
+    return list(first_that_works(pairs[:_MOST_PAIRS]))
 
 
-def _smallest_first(pairs: list[list[Change]], kinds: list[list[Change]]) -> list[list[Change]]:
-    position = {change[0]: at for kind in kinds for at, change in enumerate(kind)}
-    return sorted(pairs, key=lambda pair: sum(position[label] for label, _ in pair))[:40]
-
-
-def _fleet_advice(targets: Sequence[Target], selection: Selection, attempt: Attempt) -> list[str]:
+def _fleet_advice(group: Group, selection: Selection, attempt: Attempt) -> list[Message]:
     """Name two members that cannot share a build, and group them so that each group can."""
-    members = list(targets)
+
+    def winner(*targets: Target) -> Build | None:
+        return attempt(Group(targets), selection)
+
+    members = list(group)
     if len(members) == 1:
-        members = [
-            members[0]._replace(gpus=(gpu,), label=str(gpu))
-            for gpu in dict.fromkeys(members[0].gpus)
-        ]
+        members = [members[0]._replace(gpus=(gpu,), label=str(gpu)) for gpu in group.gpus]
     if len(members) < 2:
         return []
-    if hopeless := [member.label for member in members if not attempt([member], selection)]:
+    if hopeless := [member.label for member in members if not winner(member)]:
         return (
-            [f"No build fits {listing(hopeless)} even alone."]
-            if len(hopeless) < len(members)
-            else []
+            [Message("advice.hopeless", members=hopeless)] if len(hopeless) < len(members) else []
         )
-    groups: list[list[Target]] = []
+    parts: list[list[Target]] = []
     for member in members:
-        home = next((group for group in groups if attempt([*group, member], selection)), None)
+        home = next((part for part in parts if winner(*part, member)), None)
         if home is None:
-            groups.append([member])
+            parts.append([member])
         else:
             home.append(member)
-    if len(groups) == 1:
+    if len(parts) == 1:
         return []
-    clash = next(
-        (pair for pair in combinations(members, 2) if not attempt(pair, selection)), members
-    )
+    clash = next((pair for pair in combinations(members, 2) if not winner(*pair)), members)
     return [
-        f"{listing(member.label for member in clash)} cannot share a build. "
-        "Split them, with one lock or environment for each group:",
-        *(f"  {listing(m.label for m in group)}: {attempt(group, selection)}" for group in groups),
+        Message("advice.split", members=[member.label for member in clash]),
+        *(
+            Message("advice.part", members=[member.label for member in part], build=winner(*part))
+            for part in parts
+        ),
     ]
 
 
-def source_build_flags(targets: Sequence[Target]) -> str:
-    archs = " ".join(map(str, sorted({gpu.capability.arch for t in targets for gpu in t.gpus})))
-    return f'cmake .. -DWITH_GPU=ON -DCUDA_ARCH_NAME=Manual -DCUDA_ARCH_BIN="{archs}"'
-
-
-def advise(
-    targets: Sequence[Target], selection: Selection, verdicts: Sequence[Fit], attempt: Attempt
-) -> list[str]:
-    """``attempt`` resolves again, and gives the build that would win."""
-    faults = {reason.fault for fit in verdicts for reason in fit.reasons}
-    lines: list[str] = []
-    for label, changed in _selection_changes(selection):
-        if len(lines) < 2 and (build := attempt(targets, changed)):
-            lines.append(f"{label}: {build}.")
-    if Fault.REQUIREMENTS in faults:
-        return [
-            *lines,
-            "Loosen one of the requirements above, or give it an environment of its own.",
-        ]
-    lines = _fleet_advice(targets, selection, attempt) + lines
-    lines += _machine_advice(targets, selection, verdicts, attempt)
+def _ways_to_find_out(verdicts: Sequence[Fit], group: Group) -> Iterator[Message]:
     if any(
         [reason.fault for reason in fit.reasons] == [Fault.EVIDENCE]
         and not fit.build.coverage.evidence
         for fit in verdicts
     ):
-        lines.append(
-            "A build of unknown architectures might fit: `paddle-fit matrix update --measure`, "
-            "with the same --source, finds out."
+        yield Message("advice.measure-unknown")
+    doubtful = (
+        fit
+        for fit in verdicts
+        if fit.faults == {Fault.ARCH}
+        and fit.build.coverage.evidence is Evidence.INFERRED
+        and fit.build.cuda
+        and all(drivers.can_target(fit.build.cuda, gpu.capability.arch) for gpu in group.gpus)
+    )
+    if fit := next(doubtful, None):
+        build = fit.build
+        yield Message(
+            "advice.measure-inferred",
+            build=build,
+            version=build.version,
+            cuda=build.cuda,
+            platform=build.platform,
+            url=fit.wheel.url,
         )
-    if not selection.allow_cpu and (build := attempt(targets, selection._replace(allow_cpu=True))):
-        lines.append(f"With --allow-cpu, and no GPU: {build}.")
-    return [*lines, f"Or build Paddle from source: {source_build_flags(targets)}"]
+
+
+def advise(
+    group: Group, selection: Selection, verdicts: Sequence[Fit], attempt: Attempt
+) -> list[Message]:
+    lines: list[Message] = []
+    for change, changed in _selection_changes(selection):
+        if len(lines) < 2 and (build := attempt(group, changed)):
+            lines.append(Message("advice.flags", change=change, build=build))
+    if any(Fault.REQUIREMENTS in fit.faults for fit in verdicts):
+        return [*lines, Message("advice.loosen")]
+    lines = _fleet_advice(group, selection, attempt) + lines
+    lines += _machine_advice(group, selection, verdicts, attempt)
+    lines += _ways_to_find_out(verdicts, group)
+    if not selection.allow_cpu and (build := attempt(group, selection._replace(allow_cpu=True))):
+        lines.append(Message("advice.cpu", build=build))
+    archs = sorted({gpu.capability.arch for gpu in group.gpus})
+    return [*lines, Message("advice.from-source", archs=archs)]

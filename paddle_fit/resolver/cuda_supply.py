@@ -2,33 +2,17 @@
 
 from __future__ import annotations
 
-from enum import Enum
 from typing import Any
 
 from paddle_fit import facts
 from paddle_fit.model.build import Build
+from paddle_fit.model.fit import Supply
+from paddle_fit.model.message import Message
 from paddle_fit.model.target import Library, System
 from paddle_fit.model.versions import Dotted
 
 ESSENTIAL = ("cudart", "cublas", "cudnn")
 _WHEELS = ("cuda-runtime", "cublas", "cufft", "curand", "cusolver", "cusparse", "cuda-nvrtc")
-
-
-class Supply(Enum):
-    DECLARED = "declared"
-    """The wheel requires NVIDIA's packages itself, or is a CPU build."""
-    SYSTEM = "system"
-    WHEELS = "wheels"
-    """NVIDIA's PyPI wheels, which ``paddle-fit link`` installs and links."""
-    NCCL_WHEEL = "nccl"
-    """The system has all but NCCL, which several GPUs need."""
-    CONDA = "conda"
-    USER = "user"
-    """``--system-cuda``, and the libraries are not there yet."""
-
-    @property
-    def chores(self) -> int:
-        return {"nccl": 1, "wheels": 2, "conda": 3, "user": 3}.get(self.value, 0)
 
 
 def is_cuda_library(soname: str) -> bool:
@@ -68,7 +52,7 @@ def supply_for(
         return Supply.DECLARED
     if not unmet(build, system):
         lacks_nccl = (
-            several_gpus and not build.platform.is_windows and "nccl" not in system.cuda_libraries
+            several_gpus and build.platform.has_nccl and "nccl" not in system.cuda_libraries
         )
         return (
             Supply.NCCL_WHEEL
@@ -102,7 +86,7 @@ def wheel_requirements(build: Build, supply: Supply | None, with_nccl: bool) -> 
         major = build.cudnn.major if build.cudnn else 8 if build.release.major < 3 else 9
         lowest = build.cudnn.short if build.cudnn else major
         requirements.append(f"nvidia-cudnn{versioned}>={lowest},<{major + 1}")
-    if with_nccl and not build.platform.is_windows:
+    if with_nccl and build.platform.has_nccl:
         requirements.append(f"nvidia-nccl{versioned}")
     return requirements
 
@@ -112,32 +96,30 @@ def conda_packages(build: Build) -> list[str]:
     return [f"cudatoolkit={rows[0]['cuda']}", f"cudnn={rows[0]['cudnn']}"] if rows else []
 
 
-def libraries_needed(build: Build) -> str:
-    cudnn = f"cuDNN {build.cudnn.short}" if build.cudnn else "cuDNN"
-    if build.cudnn and len(build.cudnn) > 1:
-        cudnn += f" or a later {build.cudnn.major}.x"
-    return f"CUDA {build.cuda}" + ("" if "cudnnin" in build.flavour else f" and {cudnn}")
+def libraries_needed(build: Build) -> Message:
+    cuda, cudnn = build.cuda, build.cudnn
+    if "cudnnin" in build.flavour:
+        return Message("supply.cuda", cuda=cuda)
+    if not cudnn:
+        return Message("supply.any-cudnn", cuda=cuda)
+    if len(cudnn) == 1:
+        return Message("supply.cudnn-major", cuda=cuda, major=cudnn.major)
+    return Message("supply.cudnn", cuda=cuda, cudnn=cudnn.short, major=cudnn.major)
 
 
-def remaining_step(build: Build, supply: Supply) -> str | None:
-    """What is left to do after pip, in a sentence."""
-    needed = libraries_needed(build)
+def remaining_step(build: Build, supply: Supply) -> Message | None:
+    """What is left to do after pip."""
+    libraries = libraries_needed(build)
     if supply is Supply.WHEELS:
-        return (
-            f"It needs {needed}, which the system lacks. After pip, `paddle-fit link` installs "
-            "and links NVIDIA's wheels; `paddle-fit install` does it all."
-        )
+        return Message("supply.by-wheels", libraries=libraries)
     if supply is Supply.NCCL_WHEEL:
-        return "Several GPUs need NCCL, which the system lacks. `paddle-fit link` supplies it."
+        return Message("supply.nccl")
     if supply is Supply.CONDA:
-        folder = f"cuda-{build.cuda}"
-        libraries = "Library/bin" if build.platform.is_windows else "lib"
-        return (
-            f"It needs {needed}, which are not on PyPI. Run `conda create -p ./{folder} -c "
-            "conda-forge "
-            f"{' '.join(conda_packages(build))}`, then `paddle-fit link --from "
-            f"{folder}/{libraries}`."
+        return Message(
+            "supply.by-conda",
+            libraries=libraries,
+            cuda=build.cuda,
+            packages=conda_packages(build),
+            folder=build.platform.conda_library_folder,
         )
-    if supply is Supply.USER:
-        return f"The system must provide {needed}; they were not found."
-    return None
+    return Message("supply.by-the-user", libraries=libraries) if supply is Supply.USER else None

@@ -5,99 +5,78 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import islice
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from packaging.requirements import InvalidRequirement
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
 from resolvelib import AbstractProvider
 
-from paddle_fit.errors import BadInput, NetworkError, OperationFailed, PaddleFitError
+from paddle_fit.errors import BadInput, NetworkError, OperationFailed
 from paddle_fit.model.build import PYPI_SOURCE, parse_version
 from paddle_fit.model.dependency import (
     PADDLE,
     UNUSABLE,
     Candidate,
     Dependency,
-    declared_needs,
-    undeclared_needs,
+    declared_dependencies,
+    pins_exactly,
+    users_dependencies,
 )
-from paddle_fit.model.opposites import Opposites
-from paddle_fit.model.release import Catalog, Release, allows_python
+from paddle_fit.model.fit import Fit
+from paddle_fit.model.inputs import parse_requirement
+from paddle_fit.model.message import Message
+from paddle_fit.model.release import Release, allows_python
+from paddle_fit.model.request import Request
+from paddle_fit.model.tags import markers
+from paddle_fit.model.target import Group
 from paddle_fit.model.urls import is_remote
 from paddle_fit.resolver import undeclared
+from paddle_fit.resolver.catalog import Catalog
 from paddle_fit.resolver.cuda_supply import libraries_needed, wheel_requirements
-from paddle_fit.resolver.rules import Fit
-from paddle_fit.resolver.selection import pins_exactly, satisfies
-from paddle_fit.resolver.undeclared import Undeclared
-from paddle_fit.threads import Pool, Task
 
 if TYPE_CHECKING:
     from resolvelib.structs import RequirementInformation
 
     Cause = RequirementInformation[Dependency, Candidate]
 
-FETCH_THREADS = 32
 MAX_FAILED_BUILDS = 3
-_LOOK_AHEAD = 8
 _NETWORK_URL = r"(\w+\+)?(https?|ssh)://"
 
 
-class Request(NamedTuple):
-    """Everything about a resolution besides the builds and the catalog."""
-
-    needs: tuple[Dependency, ...] = ()
-    constraints: tuple[Dependency, ...] = ()
-    preferred: Mapping[str, Version] = MappingProxyType({})
-    """Versions to keep if they still suit: an earlier lock's."""
-    installed: Mapping[str, Release] = MappingProxyType({})
-    preferred_build: str | None = None
-    """The URL or version of a Paddle to keep if it still fits."""
-    pre: bool = False
-    complete: bool = False
-    """For a lock or an install: NVIDIA's wheels join where needed, and sdists may be built."""
-    prereleases: Opposites = Opposites()
-    """pip's --all-releases and --only-final. They outrank ``pre``."""
-    has_upload_cutoff: bool = False
-    """Whether the catalog leaves out what pip's --uploaded-prior-to does."""
-    with_config_settings: frozenset[str] = frozenset()
-    """Projects that must not be built here, since their settings would not reach the build."""
-
-
-def _decides(need: Dependency) -> bool:
-    return bool(need.url or need.exactly or pins_exactly(need.specifier))
+def _decides(dependency: Dependency) -> bool:
+    return bool(dependency.url or dependency.exactly or pins_exactly(dependency.specifier))
 
 
 class Provider(AbstractProvider[Dependency, Candidate, str]):
     def __init__(
         self,
         fits: Sequence[Fit],
+        group: Group,
         request: Request,
         catalog: Catalog,
-        markers: Mapping[str, str],
-        with_nccl: bool,
+        bystanders: Sequence[Dependency] = (),
     ) -> None:
         self.builds = [
             Candidate(Release(PADDLE, parse_version(fit.build.version), (fit.wheel.link,)), fit=fit)
             for fit in fits
         ]
-        self.catalog, self.markers, self.may_build = catalog, markers, request.complete
-        self.request, self._with_nccl = request, with_nccl
+        self.request, self.catalog, self.markers = request, catalog, markers(group)
+        self.roots = [*users_dependencies(request.inputs.requirements, self.markers), *bystanders]
+        self._with_nccl = group.has_several_gpus
+        self._installed = request.installed.candidates if request.installed else {}
         self._constraints: dict[str, list[Dependency]] = {}
-        for constraint in request.constraints:
+        for constraint in users_dependencies(request.inputs.constraints, self.markers):
             self._constraints.setdefault(constraint.name, []).append(constraint)
         self._dependencies: dict[Candidate, list[Dependency]] = {}
-        self._order = {need.key: (at, need.key) for at, need in enumerate(request.needs)}
+        self._order = {
+            dependency.key: (at, dependency.key) for at, dependency in enumerate(self.roots)
+        }
         self._ever_decided: set[str] = set()
         self._tried: Counter[str] = Counter()
         self._failed_builds: Counter[str] = Counter()
-        self._pool = Pool(FETCH_THREADS)
-        self._foreseen: set[object] = set()
         self.first_needed_by: dict[str, tuple[Dependency, Candidate]] = {}
-        self.skipped: dict[Candidate, str] = {}
+        self.skipped: dict[Candidate, Message] = {}
         """Releases whose metadata could not be had, and why."""
 
     def identify(self, requirement_or_candidate: Dependency | Candidate) -> str:
@@ -144,38 +123,49 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         requirements: Mapping[str, Iterator[Dependency]],
         incompatibilities: Mapping[str, Iterator[Candidate]],
     ) -> Callable[[], Iterator[Candidate]]:
-        needs = list(requirements[identifier])
-        if any(map(_decides, needs)):
+        dependencies = list(requirements[identifier])
+        if any(map(_decides, dependencies)):
             self._ever_decided.add(identifier)
-        if needs and needs[0].extras and needs[0].name in requirements:
-            needs += [need for need in requirements[needs[0].name] if not need.exactly]
+        if dependencies and dependencies[0].extras and dependencies[0].name in requirements:
+            dependencies += [
+                dependency
+                for dependency in requirements[dependencies[0].name]
+                if not dependency.exactly
+            ]
         excluded = set(incompatibilities[identifier])
-        return lambda: (pin for pin in self.matches(needs) if pin not in excluded)
+        return lambda: (pin for pin in self.matches(dependencies) if pin not in excluded)
 
     def constraints_on(self, name: str) -> list[Dependency]:
         return self._constraints.get(name, [])
 
-    def matches(self, needs: Sequence[Dependency]) -> Iterator[Candidate]:
-        """The candidates that meet all the needs, best first."""
-        if not needs or needs[0].name == UNUSABLE:
+    def matches(self, dependencies: Sequence[Dependency]) -> Iterator[Candidate]:
+        """The candidates that meet all the dependencies, best first."""
+        if not dependencies or dependencies[0].name == UNUSABLE:
             return
-        name, extras = needs[0].name, needs[0].extras
-        needs = [*needs, *self.constraints_on(name)]
+        name, extras = dependencies[0].name, dependencies[0].extras
+        dependencies = [*dependencies, *self.constraints_on(name)]
         if name == PADDLE:
             pins: Iterable[Candidate] = self.builds
         else:
-            pins = (Candidate(release, extras) for release in self._releases(name, needs))
-        yield from (pin for pin in pins if all(self.is_satisfied_by(need, pin) for need in needs))
+            pins = (Candidate(release, extras) for release in self._releases(name, dependencies))
+        yield from (
+            pin
+            for pin in pins
+            if all(self.is_satisfied_by(dependency, pin) for dependency in dependencies)
+        )
 
-    def _releases(self, name: str, needs: Sequence[Dependency]) -> Iterator[Release]:
-        if forced := next((need for need in needs if need.exactly or need.url), None):
+    def _releases(self, name: str, dependencies: Sequence[Dependency]) -> Iterator[Release]:
+        if forced := next(
+            (dependency for dependency in dependencies if dependency.exactly or dependency.url),
+            None,
+        ):
             yield forced.exactly or self.catalog.direct(name, forced.url or "")
             return
-        if name in self.request.installed:
-            yield self.request.installed[name]
+        if name in self._installed:
+            yield self._installed[name]
         specifier = SpecifierSet()
-        for need in needs:
-            specifier &= need.specifier
+        for dependency in dependencies:
+            specifier &= dependency.specifier
         listed = self.catalog.releases(name, specifier)
         allowed = self.request.prereleases.side_of(name)
         if allowed is False:
@@ -200,7 +190,7 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
 
     def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
         if candidate.fit:
-            return satisfies(candidate.fit.build, requirement.specifier)
+            return candidate.fit.build.satisfies(requirement.specifier)
         release = candidate.release
         if requirement.exactly:
             return release == requirement.exactly
@@ -212,21 +202,23 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
 
     def get_dependencies(self, candidate: Candidate) -> list[Dependency]:
         if candidate not in self._dependencies:
-            self._look_ahead(candidate)
-            needs = self._dependencies[candidate] = self._needs_or_dead_end(candidate)
-            for need in needs:
-                self._order.setdefault(need.key, (len(self._order), need.key))
-                self.first_needed_by.setdefault(need.key, (need, candidate))
-                self.foresee(need)
+            self._tried[candidate.key] += 1
+            if self._tried[candidate.key] > 1 and not (candidate.fit or candidate.release.direct):
+                self.catalog.expect_older_than(candidate.release)
+            dependencies = self._dependencies[candidate] = self._dependencies_or_dead_end(candidate)
+            for dependency in dependencies:
+                self._order.setdefault(dependency.key, (len(self._order), dependency.key))
+                self.first_needed_by.setdefault(dependency.key, (dependency, candidate))
+                self.catalog.expect(dependency)
         return self._dependencies[candidate]
 
-    def _needs_or_dead_end(self, pin: Candidate) -> list[Dependency]:
+    def _dependencies_or_dead_end(self, pin: Candidate) -> list[Dependency]:
         try:
-            return self.needs_of(pin, self.may_build)
+            return self._dependencies_of(pin)
         except NetworkError:
             raise
         except (BadInput, InvalidRequirement) as fault:
-            problem = f"its metadata is invalid ({str(fault).splitlines()[0]})"
+            problem = Message("clash.invalid-metadata", fault=str(fault).splitlines()[0])
         except OperationFailed:
             self._failed_builds[pin.release.name] += 1
             if (
@@ -234,87 +226,57 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
                 or len(list(islice(self.matches([Dependency(pin.release.name, "")]), 2))) < 2
             ):
                 raise
-            problem = "pip could not build its metadata"
+            problem = Message("clash.unbuildable")
         self.skipped[pin] = problem
-        return [Dependency(UNUSABLE, problem)]
+        return [Dependency.unusable(problem)]
 
-    def needs_of(self, pin: Candidate, may_build: bool) -> list[Dependency]:
+    def _dependencies_of(self, pin: Candidate) -> list[Dependency]:
         if pin.fit:
-            return self._paddle_needs(pin, pin.fit)
+            return self._paddles_dependencies(pin, pin.fit)
         release = pin.release
-        metadata = release.installed or self.catalog.metadata(release, may_build)
+        metadata = release.installed or self.catalog.metadata(release, self.request.complete)
         if metadata is None:
             return []
         if not release.installed and not allows_python(
             metadata.requires_python, self.markers["python_full_version"]
         ):
-            return [Dependency(UNUSABLE, f"it requires Python {metadata.requires_python}")]
-        needs = list(declared_needs(metadata.requires, self.markers, pin.extras))
+            return [
+                Dependency.unusable(
+                    Message("clash.other-python", specifier=metadata.requires_python)
+                )
+            ]
+        dependencies = list(declared_dependencies(metadata.requires, self.markers, pin.extras))
         from_afar = release.links and is_remote(release.links[0].url)
-        if from_afar and any(need.url and not re.match(_NETWORK_URL, need.url) for need in needs):
-            return [Dependency(UNUSABLE, "it requires a file on this machine")]
-        needs += undeclared_needs(
-            undeclared.package_requirements(release.name, release.version, pin.extras)
-        )
+        if from_afar and any(
+            dependency.url and not re.match(_NETWORK_URL, dependency.url)
+            for dependency in dependencies
+        ):
+            return [Dependency.unusable(Message("clash.local-file"))]
+        dependencies += undeclared.package_requirements(release.name, release.version, pin.extras)
         if pin.extras:
-            needs.insert(
+            dependencies.insert(
                 0, Dependency(release.name, f"{release.name}=={release.version}", exactly=release)
             )
-        return [need for need in needs if need.key != pin.key]
+        return [dependency for dependency in dependencies if dependency.key != pin.key]
 
-    def _paddle_needs(self, pin: Candidate, fit: Fit) -> list[Dependency]:
+    def _paddles_dependencies(self, pin: Candidate, fit: Fit) -> list[Dependency]:
         build, requires = fit.build, fit.build.requires
         version, request = pin.release.version, self.request
         if version.is_prerelease and request.prereleases.side_of(build.project) is False:
-            return [Dependency(UNUSABLE, "it is a pre-release, and pip's only-final is set")]
+            return [Dependency.unusable(Message("clash.pre-release"))]
         if request.has_upload_cutoff and build.source == PYPI_SOURCE:
             early = self.catalog.releases(build.project, SpecifierSet())
             if all(release.is_real and release.version != version for release in early):
-                return [
-                    Dependency(UNUSABLE, "the index has none from before pip's uploaded-prior-to")
-                ]
+                return [Dependency.unusable(Message("clash.too-recent"))]
         # Old releases declare other requirements for other Pythons, so the very file is asked.
         if build.source == PYPI_SOURCE and not fit.wheel.measured:
             exact = self.catalog.metadata(pin.release)
             requires = exact.requires if exact and exact.requires else requires
         extra = undeclared.paddle_requirements(build)
         if self.request.complete:
-            why = f"it loads {libraries_needed(build)}"
+            why = Message("undeclared.cuda-libraries", libraries=libraries_needed(build))
             extra += [
-                Undeclared(text, why)
+                Dependency.of(parse_requirement(text), why)
                 for text in wheel_requirements(build, fit.supply, self._with_nccl)
             ]
-        return [*declared_needs(requires, self.markers), *undeclared_needs(extra)]
-
-    def foresee(self, need: Dependency) -> None:
-        """Fetch, in the background, what the resolver will probably ask for next."""
-        if self.catalog.is_slow and not need.url and need.text not in self._foreseen:
-            self._foreseen.add(need.text)
-            self._pool.submit(Task(lambda: self._explore(islice(self.matches([need]), 1))))
-
-    def _look_ahead(self, pin: Candidate) -> None:
-        """A package that is being backtracked will need its next versions too."""
-        self._tried[pin.key] += 1
-        if (
-            self.catalog.is_slow
-            and self._tried[pin.key] > 1
-            and not pin.fit
-            and not pin.release.direct
-        ):
-            below = SpecifierSet(f"<{pin.release.version.public}")
-            with suppress(PaddleFitError):
-                for older in islice(
-                    self.matches([Dependency(pin.release.name, "", below)]), _LOOK_AHEAD
-                ):
-                    if older.release.is_wheel and older not in self._foreseen:
-                        self._foreseen.add(older)
-                        self._pool.submit(Task(lambda r=older.release: self.catalog.metadata(r)))  # type: ignore[misc]
-
-    def _explore(self, pins: Iterable[Candidate]) -> None:
-        # A fault here stays in its task; the resolver meets it again if it matters.
-        for pin in pins:
-            for need in self.needs_of(pin, may_build=False):
-                self.foresee(need)
-
-    def stop(self) -> None:
-        self._pool.cancel()
+        return [*declared_dependencies(requires, self.markers), *extra]

@@ -8,6 +8,7 @@ from contextlib import suppress
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from paddle_fit.model.dependency import Dependency
 from paddle_fit.model.release import Metadata, Release
 from paddle_fit.resolver.undeclared import package_rules
 
@@ -30,8 +31,6 @@ def _around(text: str) -> list[Version]:
 class StandIns:
     """Assumes that every version exists. One from each range that matters stands for the rest."""
 
-    is_slow = False
-
     def releases(self, name: str, specifier: SpecifierSet) -> Sequence[Release]:
         bounds = [clause.version for clause in specifier]
         bounds += [
@@ -45,3 +44,9 @@ class StandIns:
 
     def metadata(self, release: Release, may_build: bool = True) -> Metadata:
         return Metadata(release.name, str(release.version))
+
+    def expect(self, dependency: Dependency) -> None:
+        pass
+
+    def expect_older_than(self, release: Release) -> None:
+        pass

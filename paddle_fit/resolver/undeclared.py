@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
+from packaging.requirements import InvalidRequirement
 from packaging.version import Version
 
 from paddle_fit import facts
 from paddle_fit.model.build import Build, in_range, release_of
+from paddle_fit.model.dependency import Dependency, declared_dependencies
 from paddle_fit.model.evidence import SystemNeeds
+from paddle_fit.model.inputs import parse_requirement
+from paddle_fit.model.message import Message
 from paddle_fit.model.platform import Platform
+from paddle_fit.model.release import Release
 from paddle_fit.model.versions import Dotted
 
 
-class Undeclared(NamedTuple):
-    requirement: str
-    why: str
-
-
 class Caveat(NamedTuple):
-    text: str
+    message: Message
     cure: str | None
     """What ``paddle-fit link`` does about it: ``zlib`` or ``links``."""
     gpu: str | None
@@ -44,17 +45,25 @@ def _for_build(section: str, build: Build) -> list[dict[str, Any]]:
     return _entries(section, build.version, build.cuda, build.platform)
 
 
-def paddle_requirements(build: Build) -> list[Undeclared]:
+def _dependency(entry: dict[str, Any]) -> Dependency:
+    why = Message(f"undeclared.{entry['why']}")
+    return Dependency.of(parse_requirement(entry["requires"]), why)
+
+
+def paddle_requirements(build: Build) -> list[Dependency]:
     declared = "".join(build.requires).replace(" ", "")
     return [
-        Undeclared(entry["requires"], entry["why"])
+        _dependency(entry)
         for entry in _for_build("paddle_requires", build)
         if entry.get("if_it_declares", "") in declared
     ]
 
 
 def caveats(build: Build) -> list[Caveat]:
-    return [Caveat(e["text"], e.get("cure"), e.get("gpu")) for e in _for_build("caveats", build)]
+    return [
+        Caveat(Message(f"caveat.{e['id']}"), e.get("cure"), e.get("gpu"))
+        for e in _for_build("caveats", build)
+    ]
 
 
 def system_needs(build: Build) -> SystemNeeds:
@@ -79,10 +88,19 @@ def package_rules(name: str) -> list[dict[str, Any]]:
 
 def package_requirements(
     name: str, version: Version, extras: Collection[str] = ()
-) -> Iterator[Undeclared]:
+) -> Iterator[Dependency]:
     for entry in package_rules(name):
         if in_range(version, entry) and ("extra" not in entry or entry["extra"] in extras):
-            yield Undeclared(entry["requires"], entry["why"])
+            yield _dependency(entry)
+
+
+def dependencies_of_installed(release: Release, markers: Mapping[str, str]) -> list[Dependency]:
+    found = list(package_requirements(release.name, release.version))
+    with suppress(InvalidRequirement):
+        found += declared_dependencies(
+            release.installed.requires if release.installed else (), markers
+        )
+    return found
 
 
 def companions() -> list[str]:

@@ -36,11 +36,20 @@ SEARCHED = os.environ.get("LD_LIBRARY_PATH", "")
 LIBS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "paddle", "libs")
 
 
+def is_whole(path):
+    """Loading a library that was cut short kills the process. Its section table comes last."""
+    import struct
+
+    with open(path, "rb") as library:
+        return struct.unpack("<Q", library.read(48)[40:])[0] <= os.path.getsize(path)
+
+
 def load_the_linked_libraries():
     folders = SEARCHED.replace(";", ":").split(":")
     with open(os.path.join(LIBS, "%s")) as manifest:
         names = manifest.read().split()
-    if any(os.path.exists(os.path.join(f, n)) for f in folders for n in names):
+    is_shadowed = any(os.path.exists(os.path.join(f, n)) for f in folders for n in names)
+    if is_shadowed and all(is_whole(os.path.join(LIBS, name)) for name in names):
         import ctypes
 
         ctypes.CDLL(os.path.join(LIBS, "%s"))

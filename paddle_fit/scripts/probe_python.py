@@ -9,7 +9,9 @@ import sysconfig
 def glibc():
     # type: () -> object
     try:
-        return (getattr(os, "confstr")("CS_GNU_LIBC_VERSION") or "").split()[1]  # noqa: B009
+        # 2 is CS_GNU_LIBC_VERSION, a name that Python 2.7 does not know.
+        name, version = (getattr(os, "confstr")(2) or "").split()  # noqa: B009
+        return version if name == "glibc" else None
     except (AttributeError, IndexError, OSError, ValueError):
         return None
 

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from paddle_fit.console.health import anonymous
+from paddle_fit.console.reports.findings import anonymous
 from paddle_fit.diagnosing import examination
 
 

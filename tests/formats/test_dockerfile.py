@@ -7,7 +7,8 @@ from dockerfile_parse import DockerfileParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_fit.formats.shell import join, shell_for
+from paddle_fit.model.platform import WINDOWS
+from paddle_fit.model.shell import join, shell_for
 from tests.support.wheels import paddle_wheel, wheel
 
 
@@ -117,4 +118,4 @@ def test_cmd_expands_no_variable():
     ],
 )
 def test_the_shell_on_windows(env, shell):
-    assert shell_for("windows", env=env) == shell
+    assert shell_for(WINDOWS, env=env) == shell

@@ -342,11 +342,14 @@ def test_text_stays_text_in_the_header(fit, lock):
 
 @pytest.mark.parametrize("name", ["requirements.lock", "pylock.toml"])
 def test_a_format_1_lock_still_opens(http, name):
-    from paddle_fit.formats.lockreader import read_lock
+    from paddle_fit.formats.lockreader import read_lock, read_record
+    from paddle_fit.formats.profile import parse_profile
 
-    locked = read_lock(DATA / "format-1" / name, http)
+    target = parse_profile((DATA / "format-1/profile.json").read_text(), "")
+    locked = read_lock(DATA / "format-1" / name, http, target)
+    assert read_record(DATA / "format-1" / name)["format"] == 1
     assert "paddlepaddle_gpu-2.6.2" in locked.paddle.requirement.url and locked.paddle.hashes
-    assert str(locked.versions["opt-einsum"]) == "3.3.0" and locked.record["format"] == 1
+    assert str(locked.versions["opt-einsum"]) == "3.3.0"
 
 
 def test_a_locked_file_is_known_by_its_hash_on_any_mirror(fit):

@@ -174,11 +174,11 @@ def test_refusals_before_anything_is_fetched(machine, monkeypatch):
         usage = shutil.disk_usage(".")._replace(free=10)
         patch.setattr(shutil, "disk_usage", lambda _: usage)
         assert "10 B free" in machine.run("install").err
-    from paddle_fit.jobs import session
+    from paddle_fit.machine import interpreter
 
-    probe = session.probe_environment
+    read = interpreter._environment
     monkeypatch.setattr(
-        session, "probe_environment", lambda path: probe(path)._replace(externally_managed=True)
+        interpreter, "_environment", lambda *a: read(*a)._replace(externally_managed=True)
     )
     result = machine.run("install")
     assert result.status == 2 and "PEP 668" in result.err and not list(machine.packages.iterdir())

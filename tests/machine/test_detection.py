@@ -7,7 +7,7 @@ import pytest
 
 from paddle_fit.console.wording import say
 from paddle_fit.machine import gpus
-from paddle_fit.machine.interpreter import find_interpreter
+from paddle_fit.machine.location import find_interpreter
 from paddle_fit.machine.system import windows_cuda
 from paddle_fit.model.target import System
 from tests.support.data import as_people_save_it

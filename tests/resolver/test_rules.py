@@ -4,10 +4,12 @@ from paddle_fit.machine.distributions import assumed_system
 from paddle_fit.machine.drivers import Support, parse_driver, support
 from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot
 from paddle_fit.model.evidence import Coverage
-from paddle_fit.model.target import Driver, Gpu, Library, Python, Target
+from paddle_fit.model.fit import Supply
+from paddle_fit.model.platform import LINUX
+from paddle_fit.model.request import Selection
+from paddle_fit.model.target import Driver, Gpu, Group, Library, Python, Target
 from paddle_fit.model.versions import Capability, dotted
-from paddle_fit.resolver.cuda_supply import Supply
-from paddle_fit.resolver.selection import Selection, verdicts
+from paddle_fit.resolver.verdicts import verdicts
 
 
 @pytest.mark.parametrize(
@@ -49,16 +51,18 @@ def test_architectures(coverage, gpu, runs):
 def best(paddle, source="paddle", **system):
     from packaging.specifiers import SpecifierSet
 
-    machine = assumed_system("linux", dotted("2.31"))._replace(**system)
+    machine = assumed_system(LINUX, dotted("2.31"))._replace(**system)
     target = Target(
         (Gpu("", Capability(7, 5)),),
         Driver(dotted("535.54")),
-        Python.usual(dotted("3.8"), "linux"),
-        "linux",
+        Python.usual(dotted("3.8"), LINUX),
+        LINUX,
         machine,
     )
     fits = verdicts(
-        read_snapshot(BUNDLED, True), [target], Selection((source,), paddle=SpecifierSet(paddle))
+        read_snapshot(BUNDLED, True),
+        Group([target]),
+        Selection((source,), paddle=SpecifierSet(paddle)),
     )
     return next(fit for fit in fits if fit.fits)
 
@@ -84,7 +88,7 @@ def test_a_cpu_without_avx_gets_a_noavx_build():
 
 
 def test_a_build_linked_to_libpython_needs_a_shared_python():
-    static = assumed_system("linux", dotted("2.31")).sonames
+    static = assumed_system(LINUX, dotted("2.31")).sonames
     assert best(
         "==2.4.0", assumed=False, sonames=static | {"libpython3.8.so.1.0"}, source="pypi"
     ).fits

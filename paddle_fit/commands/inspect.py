@@ -1,0 +1,46 @@
+"""``inspect``: which GPUs a wheel is compiled for, and what it needs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from paddle_fit.errors import BadInput
+from paddle_fit.events import Reporter
+from paddle_fit.machine.interpreter import probe_environment
+from paddle_fit.machine.location import find_interpreter
+from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message
+from paddle_fit.model.options import Options
+from paddle_fit.model.urls import as_url, is_remote, local_path
+from paddle_fit.planning.context import connect
+from paddle_fit.wheel.archive import Installed
+from paddle_fit.wheel.inspection import Inspection, read_quickly
+from paddle_fit.wheel.opening import measure_wheel, measure_with_progress, open_wheel
+
+
+def inspect(
+    options: Options, reporter: Reporter, wheel: str | None, quick: bool = False
+) -> Inspection:
+    """``wheel`` is a path, a URL, a folder with Paddle in it, or None for the interpreter's."""
+    url = as_url(wheel) if wheel else None
+    if url and (is_remote(url) or not local_path(url).is_dir()):
+        http = connect(options)
+        link = Link(http.adopt(url).partition("#")[0])
+        return (
+            read_quickly(open_wheel(http, link)) if quick else measure_wheel(http, link, reporter)
+        )
+    contents = Installed(_site_with_paddle(options, local_path(url) if url else None))
+    return read_quickly(contents) if quick else measure_with_progress(contents, reporter)
+
+
+def _site_with_paddle(options: Options, folder: Path | None) -> Path:
+    if folder is None:
+        environment = probe_environment(find_interpreter(options.python))
+        folder, places = Path(environment.prefix), list(map(Path, environment.sys_path))
+    else:
+        nested = (*folder.glob("lib/python*/site-packages"), *folder.glob("Lib/site-packages"))
+        places = [folder, *([folder.parent] if folder.name == "paddle" else []), *nested]
+    site = next((place for place in places if (place / "paddle").is_dir()), None)
+    if site is None:
+        raise BadInput(Message("flag.no-paddle-in", folder=folder))
+    return site

@@ -1,0 +1,224 @@
+"""``install``: plan, fetch, look, change, link, prove."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+from paddle_fit.cache import upkeep
+from paddle_fit.diagnosing.failures import check_findings, no_gpu_finding
+from paddle_fit.diagnosing.fixes import with_commands
+from paddle_fit.errors import BadInput
+from paddle_fit.events import Reporter
+from paddle_fit.formats.dockerfile import apt_packages, system_libraries
+from paddle_fit.installing import access, fetch, tools
+from paddle_fit.installing.apply import Change, apply
+from paddle_fit.installing.building import Builder
+from paddle_fit.installing.changes import Changes, changes_for
+from paddle_fit.installing.check import Check
+from paddle_fit.installing.inventory import Inventory
+from paddle_fit.installing.linking import link
+from paddle_fit.installing.preparation import Destination, Prepared, prepare
+from paddle_fit.installing.proof import prove
+from paddle_fit.installing.staging import require_file_lists
+from paddle_fit.locking.earlier import read_complete_lock, require_within_the_lock
+from paddle_fit.machine.system import with_libraries_tried
+from paddle_fit.model.dependency import PADDLE
+from paddle_fit.model.findings import Finding
+from paddle_fit.model.fit import Supply
+from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.message import Message
+from paddle_fit.model.options import Options
+from paddle_fit.model.plan import Plan, Resolution
+from paddle_fit.model.request import Request
+from paddle_fit.planning.context import Context, context_inside
+from paddle_fit.planning.requests import InputNames, read_inputs, request_for
+from paddle_fit.planning.sources import Sources
+
+
+class Settings(NamedTuple):
+    """How an environment is changed, by ``install``, ``link`` and ``doctor --fix`` alike."""
+
+    installer: str | None = None
+    dry_run: bool = False
+    upgrade: bool = False
+    break_system_packages: bool = False
+    copy: bool = False
+    lock_file: Path | None = None
+    require_hashes: bool = False
+    prove: bool = True
+    keep_paddle: bool = False
+    """Take the installed build as it is, fit or not."""
+    link_from: Sequence[str] = ()
+    replace_libraries: bool = False
+    """Supply NVIDIA's wheels, whatever libraries are in use now."""
+
+
+class Installation(NamedTuple):
+    resolution: Resolution
+    changes: Changes
+    dry_run: bool
+    applied: bool = False
+    linked: int = 0
+    check: Check | None = None
+    """None if nothing was applied, or if this very environment has passed before."""
+    findings: Sequence[Finding] = ()
+    blames_a_library: bool = False
+
+    @property
+    def succeeded(self) -> bool:
+        return self.dry_run or (self.applied and not self.findings)
+
+
+def install(
+    options: Options, reporter: Reporter, names: InputNames, settings: Settings
+) -> Installation:
+    context = context_inside(options, reporter)
+    inputs = read_install_inputs(context, names, settings)
+    with environment_held(context, settings):
+        return change_environment(context, inputs, settings)
+
+
+def change_environment(context: Context, inputs: Inputs, settings: Settings) -> Installation:
+    inventory = Inventory.of(context.environment)
+    request, sources = _request(context, inputs, inventory, settings)
+    destination = _destination(context, inventory, settings, inputs if settings.lock_file else None)
+    prepared = prepare(request, sources, destination, settings.dry_run)
+    outcome = Installation(prepared.resolution, prepared.changes, settings.dry_run)
+    if prepared.files is None:
+        return outcome
+    linked = _carry_out(prepared, inputs, inventory, sources, settings)
+    plan = prepared.resolution.only
+    always = settings.keep_paddle or bool(prepared.changes.additions)
+    check = prove(context, plan, inputs, always) if settings.prove else None
+    findings = _findings(check, plan, context, settings) if check else []
+    return outcome._replace(
+        applied=True,
+        linked=linked,
+        check=check,
+        findings=with_commands(
+            findings, context.options, Inventory.of(context.environment), plan.build
+        ),
+        blames_a_library=any(each.blames_a_library for each in findings),
+    )
+
+
+def read_install_inputs(context: Context, names: InputNames, settings: Settings) -> Inputs:
+    lock_file = settings.lock_file
+    if lock_file and (names.arguments or names.files or settings.upgrade):
+        raise BadInput(Message("install.lock-is-exact"))
+    inputs = read_inputs(context, names)
+    if lock_file:
+        pins = read_complete_lock(lock_file, context)
+        inputs = pins._replace(
+            constraints=inputs.constraints, options=(*inputs.options, *pins.options)
+        )
+    return inputs._replace(
+        options=(*inputs.options, *[("--require-hashes", "")] * settings.require_hashes)
+    )
+
+
+@contextmanager
+def environment_held(context: Context, settings: Settings) -> Iterator[None]:
+    """Refuse what may not be changed; then hold it, and complete a change that was cut off."""
+    environment, config, reporter = context.environment, context.http.config, context.reporter
+    tools.installer_named(settings.installer)
+    config.require_supported(installing=True)
+    access.require_virtualenv(environment, config)
+    if not settings.dry_run:
+        allowed = settings.break_system_packages or config.break_system_packages
+        access.require_changeable(environment, allowed)
+    elif access.was_cut_off(environment):
+        reporter.warn(Message("install.cut-off"))
+    nearby = Path(".venv").absolute()
+    if (nearby / "pyvenv.cfg").exists() and nearby.resolve() != Path(environment.prefix).resolve():
+        reporter.warn(Message("install.venv-not-active", nearby=nearby, prefix=environment.prefix))
+    holding = nullcontext() if settings.dry_run else access.holding(environment, reporter)
+    with holding, upkeep.using(context.http.cache):
+        yield
+
+
+def _request(
+    context: Context, inputs: Inputs, inventory: Inventory, settings: Settings
+) -> tuple[Request, Sources]:
+    request, sources = request_for(context, inputs)
+    system = context.group.oldest.system
+    if settings.replace_libraries:
+        system = system._replace(cuda_libraries={})
+    elif "cudnn" in system.cuda_libraries:
+        system = with_libraries_tried(system)
+    named = {PADDLE, *(each.name for each in inputs.requirements)}
+    freed, gpu = frozenset(named if settings.upgrade else ()), inventory.paddle.gpu
+    return request._replace(
+        groups=(context.group.on(system._replace(wsl=False)),),
+        fresh=settings.upgrade,
+        preferred_build=str(gpu.release.version) if gpu and not settings.upgrade else None,
+        installed=inventory.for_planning(
+            context.reporter, freed, settings.keep_paddle, settings.replace_libraries
+        ),
+    ), sources
+
+
+def _destination(
+    context: Context, inventory: Inventory, settings: Settings, pins: Inputs | None
+) -> Destination:
+    def checked_changes(plan: Plan) -> Changes:
+        if pins:
+            require_within_the_lock(plan, pins)
+        inventory.require_unhidden(plan, context.reporter)
+        present = plan.group.oldest.system.sonames
+        missing = [name for name in system_libraries(plan) if name not in present]
+        if missing and not plan.group.platform.is_windows:
+            packages = apt_packages(missing)
+            context.reporter.warn(
+                Message("install.system-lacks", libraries=missing, packages=packages)
+            )
+        changes = changes_for(plan, inventory.own)
+        require_file_lists(changes.removals)
+        return changes
+
+    by_ourselves = tools.installer_named(settings.installer) == tools.AUTO
+    fetcher = fetch.unpacked if by_ourselves else fetch.in_any_form
+    return Destination(Path(context.environment.prefix), fetcher, checked_changes)
+
+
+def _carry_out(
+    prepared: Prepared, inputs: Inputs, inventory: Inventory, sources: Sources, settings: Settings
+) -> int:
+    """Returns how many libraries are linked."""
+    plan, changes, environment = prepared.resolution.only, prepared.changes, inventory.environment
+    forced = (
+        settings.replace_libraries
+        and plan.supply is Supply.DECLARED
+        and inventory.will_own_paddle(changes)
+    )
+    arguments = [
+        *dict.fromkeys([*plan.link_arguments, *(plan.nvidia_packages if forced else ())]),
+        *(f"--from={os.path.abspath(folder)}" for folder in settings.link_from),
+    ]
+    if not changes.additions:
+        return link(environment, arguments)
+    sources.reporter.notice(Message("install.installing", count=len(changes.additions)))
+    change = Change(
+        plan=plan,
+        changes=changes,
+        files=prepared.files or {},
+        planned_against=inventory.own,
+        editables=inputs.editables,
+        link_arguments=arguments,
+        installer=tools.installer_named(settings.installer),
+        may_link=not settings.copy,
+    )
+    pip = tools.pip_for(environment, inventory.imported)
+    return apply(change, environment, Builder(pip, sources.http, sources.reporter))
+
+
+def _findings(check: Check, plan: Plan, context: Context, settings: Settings) -> list[Finding]:
+    findings = check_findings(check, plan.build)
+    is_blind = plan.build.is_gpu and check.passed and not check.gpu_count
+    if is_blind and not (context.options.names_the_gpus or settings.keep_paddle):
+        findings.append(no_gpu_finding(plan.group))
+    return findings

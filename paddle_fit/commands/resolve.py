@@ -1,0 +1,99 @@
+"""``resolve`` and ``explain``: the newest build that fits, and its pip command."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from paddle_fit.events import Reporter
+from paddle_fit.machine.describe import describe
+from paddle_fit.model.message import Message
+from paddle_fit.model.options import Options
+from paddle_fit.threads import Task
+
+if TYPE_CHECKING:
+    from paddle_fit.machine.interpreter import Environment
+    from paddle_fit.model.plan import Plan, Resolution
+    from paddle_fit.model.shell import Command
+    from paddle_fit.planning.refusal import Refusal
+
+
+class Resolved(NamedTuple):
+    resolution: Resolution
+    command: Command
+
+
+def resolve(
+    options: Options, reporter: Reporter, requirements: Sequence[str] = (), shell: str | None = None
+) -> Resolved:
+    resolution, environment = _resolve(options, reporter, requirements)
+    from paddle_fit.formats.pip_command import pip_command
+    from paddle_fit.model.shell import Command, shell_for
+
+    plan, python = resolution.only, "python"
+    style = shell_for(plan.group.platform, shell)
+    if (
+        environment
+        and not options.describes_another_machine
+        and (options.python or not options.target)
+    ):
+        _warn_of_an_installed_paddle(environment, plan, reporter)
+        python = _name_for(environment.executable)
+    return Resolved(resolution, Command(tuple(pip_command(plan, python, options.index_url)), style))
+
+
+def explain(
+    options: Options, reporter: Reporter, requirements: Sequence[str] = ()
+) -> Resolution | Refusal:
+    from paddle_fit.planning.refusal import Refusal
+
+    try:
+        return _resolve(options, reporter, requirements)[0]
+    except Refusal as refusal:
+        return refusal
+
+
+def _resolve(
+    options: Options, reporter: Reporter, requirements: Sequence[str]
+) -> tuple[Resolution, Environment | None]:
+    # Probing mostly waits for other processes, so the planner is loaded meanwhile.
+    machines = Task(lambda: describe(options))
+    if not options.describes_another_machine:
+        machines.start()
+    from paddle_fit.model.request import IndexUse
+    from paddle_fit.planning.context import context_for
+    from paddle_fit.planning.planner import plan
+    from paddle_fit.planning.requests import InputNames, read_inputs, request_for
+
+    context = context_for(options, reporter, machines.result())
+    request, sources = request_for(context, read_inputs(context, InputNames(requirements)))
+    # A pinned snapshot must give the same answer whatever the index holds today.
+    asks_the_index = not options.offline and (requirements or not options.matrix)
+    if requirements and not asks_the_index:
+        reporter.warn(Message("caution.offline"))
+    index = IndexUse.IF_IT_ANSWERS if asks_the_index else IndexUse.NONE
+    return plan(request._replace(index_use=index, complete=False), sources), context.served
+
+
+def _name_for(executable: str) -> str:
+    import shutil
+
+    on_path = shutil.which("python")
+    is_usual = on_path and os.path.normcase(on_path) == os.path.normcase(executable)
+    return "python" if is_usual else executable
+
+
+def _warn_of_an_installed_paddle(environment: Environment, plan: Plan, reporter: Reporter) -> None:
+    """pip keeps another build of the same version, and installs over the other package."""
+    from paddle_fit.model.build import PROJECTS
+
+    for info in environment.site.glob("paddlepaddle*.dist-info"):
+        project, _, version = info.stem.partition("-")
+        name = project.replace("_", "-")
+        if name in PROJECTS and (name != plan.build.project or version == plan.build.version):
+            reporter.warn(
+                Message(
+                    "caution.pip-keeps-paddle", project=project, version=version, projects=PROJECTS
+                )
+            )

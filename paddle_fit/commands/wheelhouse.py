@@ -1,0 +1,88 @@
+"""``install --download-only``: a folder that installs on a machine with no network."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+from paddle_fit.cache import upkeep
+from paddle_fit.commands.install import Installation, Settings, read_install_inputs
+from paddle_fit.errors import BadInput
+from paddle_fit.events import Reporter
+from paddle_fit.files import write_atomically
+from paddle_fit.formats.dockerfile import LINKER_NAME, linker_text
+from paddle_fit.formats.lockfile import LOCK_NAME, Lock, requirements_lock
+from paddle_fit.installing import fetch
+from paddle_fit.installing.building import Builder
+from paddle_fit.installing.changes import Changes, changes_for
+from paddle_fit.installing.preparation import Destination, Prepared, prepare
+from paddle_fit.locking.contents import command_line
+from paddle_fit.locking.earlier import require_within_the_lock
+from paddle_fit.locking.outputs import require_not_an_input, was_written_by
+from paddle_fit.model.link import Link
+from paddle_fit.model.message import Message
+from paddle_fit.model.options import Options
+from paddle_fit.model.plan import Package, Plan
+from paddle_fit.planning.context import context_for
+from paddle_fit.planning.requests import InputNames, request_for
+from paddle_fit.planning.sources import Sources
+
+
+class Wheelhouse(NamedTuple):
+    download: Installation
+    folder: Path
+
+
+def wheelhouse(
+    options: Options, reporter: Reporter, names: InputNames, settings: Settings, folder: Path
+) -> Wheelhouse:
+    lock_file, dry_run = settings.lock_file, settings.dry_run
+
+    def changes(plan: Plan) -> Changes:
+        if lock_file:
+            require_within_the_lock(plan, inputs)
+        return changes_for(plan)
+
+    context, own_lock = context_for(options, reporter), folder / LOCK_NAME
+    inputs = read_install_inputs(context, names, settings)
+    require_not_an_input([own_lock, folder / LINKER_NAME], inputs, options)
+    if own_lock.exists() and not was_written_by(own_lock, "install .*--download-only"):
+        raise BadInput(Message("install.foreign-lock", path=own_lock))
+    request, sources = request_for(context, inputs)
+    with upkeep.using(sources.http.cache):
+        destination = Destination(folder, fetch.as_published, changes)
+        prepared = prepare(request._replace(fresh=settings.upgrade), sources, destination, dry_run)
+        outcome = Installation(prepared.resolution, prepared.changes, dry_run)
+        if prepared.files is None:
+            return Wheelhouse(outcome, folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        packages = list(_gather(prepared, folder, sources))
+    for name in sorted(inputs.editables):
+        reporter.warn(Message("install.editable-in-wheelhouse", name=name))
+    plan, more = prepared.resolution.only, ["--lock", str(lock_file)] if lock_file else []
+    command = command_line("install", names, options, [*more, "--download-only", str(folder)])
+    at_hand = [("--no-index", ""), ("--find-links", ".")]
+    lock = Lock(plan, prepared.resolution.matrix_id, packages, command, names._asdict(), at_hand)
+    if plan.link_arguments:
+        write_atomically(folder / LINKER_NAME, linker_text())
+    write_atomically(own_lock, requirements_lock(lock, by_name=True))
+    return Wheelhouse(outcome._replace(applied=True), folder)
+
+
+def _gather(prepared: Prepared, folder: Path, sources: Sources) -> Iterator[Package]:
+    """Source packages are built here, since a build needs the network."""
+    builder = Builder([sys.executable, "-m", "pip"], sources.http, sources.reporter)
+    for release, via in prepared.resolution.only.packages:
+        file = (prepared.files or {}).get(release.links[0])
+        with (
+            nullcontext(file)
+            if file and release.is_wheel
+            else builder.wheel(release, file) as wheel
+        ):
+            name = fetch.put_in_folder(wheel, folder).name
+        if not release.is_wheel and not name.endswith("-any.whl"):
+            sources.reporter.warn(Message("install.compiled-here", filename=name))
+        yield Package(release._replace(links=(Link(name, wheel.sha256),)), via)

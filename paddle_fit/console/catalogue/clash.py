@@ -1,0 +1,26 @@
+"""Why requirements do not resolve."""
+
+SENTENCES = {
+    "asked": "{requirement} is asked for by {origin}",
+    "needs": "{who} needs {requirement}",
+    "undeclared": "{who} needs {requirement}, undeclared: {why}",
+    "unusable": "{who} cannot be used: {why}",
+    "several-versions": "{first} and {count} more of its versions",
+    "with-lineage": "{claim} ({steps:clauses}).",
+    "best-build": "The best build that fits the machine is {build}.",
+    "no-version": "No version of {name} meets all of that.",
+    "no-file": "The index has no file of {name} for Python {python} on {system}.",
+    "none-will-do": "For Python {python} on {system} the index has {name} {oldest} to {newest}, and none of them will do{aside}.",
+    "only-final": " (--only-final rules out pre-releases)",
+    "invalid-metadata": "its metadata is invalid ({fault})",
+    "unbuildable": "pip could not build its metadata",
+    "other-python": "it requires Python {specifier}",
+    "local-file": "it requires a file on this machine",
+    "pre-release": "it is a pre-release, and pip's only-final is set",
+    "too-recent": "the index has none from before pip's uploaded-prior-to",
+    "gave-up": "Gave up after {steps} steps of backtracking.",
+    "gave-up-over": "Most clashes were over {names:and}.",
+    "narrow-them": "Narrow their versions with a lower bound or a pin, then try again.",
+    "config-settings": "{candidate} must be built from source, and paddle-fit does not pass --config-settings to a build.",
+    "config-settings.hint": "Build it with `pip wheel --config-settings ...`, and require that wheel.",
+}

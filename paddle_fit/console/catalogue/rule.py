@@ -1,0 +1,28 @@
+"""Why a build does not fit. Most of these complete "It ..."."""
+
+SENTENCES = {
+    "passed-over": "Paddle {name} {reasons:clauses}.",
+    "explain-lists-the-rest": "`paddle-fit explain` lists the rest.",
+    "on-target": "{reason} [{label}]",
+    "no-file": "has no file for {pythons:and}",
+    "python-on": "{python} on {platform}",
+    "avx": "needs AVX, which this CPU lacks",
+    "no-evidence": "has no evidence of which GPUs it runs on",
+    "no-kernels": "has no kernels for {gpus:and}: it is compiled for {archs:archs} ({evidence})",
+    "not-known-to-run": "is not known to run on {gpus:and}: it is only known to have {archs:archs} (inferred)",
+    "weak-evidence": "has only {evidence} evidence",
+    "unknown-cuda": "is for an unknown CUDA version",
+    "driver": "needs {needed} for CUDA {cuda}, not {driver}",
+    "driver-from": "driver {version} or later",
+    "driver-showing": "a driver that shows CUDA {major} in nvidia-smi",
+    "no-glibc": "needs glibc, and this system has another C library",
+    "old-glibc": "needs glibc {needed}, not {found}",
+    "new-glibc": "needs a glibc below {limit}, not {found} (undefined symbol: _dl_sym)",
+    "old-glibcxx": "needs a libstdc++ with GLIBCXX_{needed}, not {found}",
+    "static-python": "needs {library}.so, which this Python was built without",
+    "missing-libraries": "needs {libraries:and}, which the system lacks",
+    "no-supply": "needs {libraries}, which the system lacks and no package supplies",
+    "requirements": "has requirements that do not resolve: {causes:unstopped}",
+    "yanked": "was yanked from its index",
+    "not-served": "is not served at its address",
+}

@@ -1,0 +1,41 @@
+"""One command's result, ready to be shown to a person or handed to a program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from paddle_fit.console.wording import say
+from paddle_fit.model.message import Words
+from paddle_fit.text import one_line, without_credentials
+
+
+class Report(NamedTuple):
+    text: Words
+    """For standard output."""
+    data: Mapping[str, Any]
+    """Its JSON. Later releases add keys, and remove none."""
+    remarks: Sequence[Words] = ()
+    """For standard error, in either mode."""
+    status: int = 0
+    highlight: range = range(0)
+    """Columns of the text to colour."""
+
+    def document(self, warnings: Sequence[Words]) -> dict[str, Any]:
+        """With the warnings that came up while the command ran."""
+        every = (*self.data.get("warnings", ()), *warnings)
+        return {"warnings": [], **self.data} | {"warnings": list(dict.fromkeys(said(every)))}
+
+
+def said(messages: Sequence[object]) -> list[str]:
+    return [without_credentials(say(each)) for each in messages]
+
+
+def lines(*parts: object) -> str:
+    return "\n".join(say(part) for part in parts if part)
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    cells = [[one_line(say(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -1,0 +1,1 @@
+"""The result of each command, as text and as JSON."""

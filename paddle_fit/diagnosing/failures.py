@@ -1,0 +1,62 @@
+"""What the failures of the check mean, as findings."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Sequence
+
+from paddle_fit.diagnosing.logs import diagnose_log
+from paddle_fit.installing.check import Check, Failure
+from paddle_fit.model.build import Build
+from paddle_fit.model.findings import Finding, Fix, Remedy
+from paddle_fit.model.message import Message
+from paddle_fit.model.target import Group
+
+_LIBRARY_ERROR = r"(CUDNN|CUBLAS)_STATUS_(?!ALLOC_FAILED)"
+
+
+def _explain(failure: Failure, build: Build) -> Finding:
+    def finding(cause: str, message: Message, fix: Fix) -> Finding:
+        return Finding(cause, message, fix, failure.message)
+
+    if failure.stage == "zlib":
+        return finding("system-library", Message("finding.zlib", build=build), Remedy.LINK)
+    # The warning about having no GPU accompanies every failure on a machine without one.
+    for known in diagnose_log(io.BytesIO(failure.output.encode(errors="replace"))).findings:
+        if known.cause != "no-gpu-visible":
+            return finding(known.cause, known.message, known.fix)
+    if failure.stage == "cudnn":
+        return finding("cudnn-missing", Message("finding.no-cudnn"), Remedy.LINK)
+    if failure.stage == "gpu" and re.search(_LIBRARY_ERROR, failure.output):
+        return finding("cuda-library-missing", Message("finding.library-fails"), Remedy.LINK)
+    if failure.wrong_values:
+        cause = "arch-not-compiled" if failure.stage == "gpu" else "python-dependency"
+        return finding(cause, Message("finding.wrong-values"), Remedy.REINSTALL)
+    return finding("check-failed", Message("finding.unknown"), Message("fix.report"))
+
+
+def check_findings(check: Check, build: Build, earlier: Sequence[Finding] = ()) -> list[Finding]:
+    """Those that the earlier findings do not already explain."""
+    found: list[Finding] = []
+    wrong_on_cpu = any(each.wrong_values and each.stage == "cpu" for each in check.failures)
+    for failure in check.failures:
+        finding = _explain(failure, build)
+        causes = {each.cause for each in (*earlier, *found)}
+        repeats = finding.cause in causes and failure.stage != "zlib"
+        follows = (finding.cause == "check-failed" and causes) or (
+            failure.stage == "gpu" and wrong_on_cpu
+        )
+        if not repeats and not follows:
+            found.append(finding)
+    return found
+
+
+def no_gpu_finding(group: Group) -> Finding:
+    problem = next(filter(None, (target.gpu_problem for target in group)), None)
+    return Finding(
+        "no-gpu-visible",
+        Message("finding.no-gpu"),
+        Message("fix.no-gpu"),
+        problem or Message("finding.cuda-sees-none"),
+    )

@@ -1,0 +1,56 @@
+"""A remedy as the command that applies it in this environment."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from paddle_fit.formats.pip_command import flags
+from paddle_fit.installing.integrity import wheels_are_linked
+from paddle_fit.installing.inventory import Inventory
+from paddle_fit.model.build import Build
+from paddle_fit.model.findings import LIBRARY_CAUSES, Finding, Fix, Remedy
+from paddle_fit.model.fit import Supply
+from paddle_fit.model.message import Message
+from paddle_fit.model.options import Options
+from paddle_fit.model.shell import Command, shell_for
+from paddle_fit.model.target import System
+from paddle_fit.resolver.cuda_supply import remaining_step, supply_for
+
+
+def _beyond_link(finding: Finding, build: Build, inventory: Inventory) -> Message | None:
+    """What to do instead, where ``link`` would leave the finding as it is."""
+    if finding.cause not in (*LIBRARY_CAUSES, "nccl"):
+        return None
+    supply = supply_for(build, System(), system_cuda=False)
+    if supply in (Supply.CONDA, None):
+        return remaining_step(build, supply or Supply.USER)
+    installed = inventory.imported.values()
+    if finding.cause != "nccl" and wheels_are_linked(inventory.paddle.site, installed):
+        return Message("fix.linked-already")
+    return None
+
+
+def with_commands(
+    findings: Sequence[Finding], options: Options, inventory: Inventory, build: Build | None
+) -> list[Finding]:
+    paddle = inventory.imported_paddle.distribution
+
+    def command(*words: str, given: Options = options) -> Command:
+        return Command(
+            ("paddle-fit", *words, *flags(given)), shell_for(inventory.environment.platform)
+        )
+
+    def fix_for(finding: Finding) -> Fix:
+        if not isinstance(finding.fix, Remedy):
+            return finding.fix
+        if paddle and paddle in inventory.ahead:
+            return Message(
+                "fix.off-the-path", folder=paddle.info.parent, command=command("install")
+            )
+        if finding.fix is Remedy.REINSTALL or build is None:
+            return command("install")
+        linking = options._replace(paddle=None, cuda=None, min_evidence=None, system_cuda=False)
+        words = ("link",) if paddle in inventory.own else ("doctor", "--fix")
+        return _beyond_link(finding, build, inventory) or command(*words, given=linking)
+
+    return [finding._replace(fix=fix_for(finding)) for finding in findings]

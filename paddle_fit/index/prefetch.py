@@ -1,0 +1,90 @@
+"""Fetching, in the background, what the resolver will probably ask for next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from paddle_fit.index.catalog import IndexCatalog
+from paddle_fit.model.dependency import PADDLE, UNUSABLE, Dependency, declared_dependencies
+from paddle_fit.model.release import Metadata, Release
+from paddle_fit.threads import Pool, Task
+
+FETCH_THREADS = 32
+_LOOK_AHEAD = 8
+
+
+class PrefetchingCatalog:
+    """A wrong guess costs only a request, and a fault stays in its task until it matters."""
+
+    def __init__(
+        self,
+        index: IndexCatalog,
+        markers: Mapping[str, str],
+        likely: Mapping[str, Version],
+        installed: Mapping[str, Release],
+        constraints: Sequence[Dependency],
+    ) -> None:
+        self.index, self._markers = index, markers
+        self._likely, self._installed = likely, installed
+        self._constraints = {each.name: each.specifier for each in constraints}
+        self._pool = Pool(FETCH_THREADS)
+        self._expected: set[object] = set()
+
+    def __enter__(self) -> PrefetchingCatalog:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.cancel()
+
+    def releases(self, name: str, specifier: SpecifierSet) -> Sequence[Release]:
+        return self.index.releases(name, specifier)
+
+    def direct(self, name: str, url: str) -> Release:
+        return self.index.direct(name, url)
+
+    def metadata(self, release: Release, may_build: bool = True) -> Metadata | None:
+        return self.index.metadata(release, may_build)
+
+    def _in_background(self, key: object, call: Callable[[], object]) -> None:
+        if self.index.is_slow and key not in self._expected:
+            self._expected.add(key)
+            self._pool.submit(Task(call))
+
+    def expect(self, dependency: Dependency) -> None:
+        if not (dependency.url or dependency.exactly or dependency.name in (PADDLE, UNUSABLE)):
+            self._in_background(dependency.text, partial(self._explore, dependency))
+
+    def expect_older_than(self, release: Release) -> None:
+        below = SpecifierSet(f"<{release.version.public}")
+
+        def fetch_older() -> None:
+            for older in islice(self._guesses(release.name, below), _LOOK_AHEAD):
+                if older.is_wheel:
+                    self._in_background(older, partial(self.metadata, older))
+
+        self._in_background((release.name, release.version), fetch_older)
+
+    def _guesses(self, name: str, specifier: SpecifierSet) -> Iterator[Release]:
+        specifier &= self._constraints.get(name, SpecifierSet())
+        if name in self._installed and self._installed[name].version in specifier:
+            yield self._installed[name]
+        listed, likely = self.releases(name, specifier), self._likely.get(name)
+        yield from (each for each in listed if each.version == likely and likely in specifier)
+        for each in listed:
+            usual = not each.links[0].yanked and (
+                specifier.prereleases or not each.version.is_prerelease
+            )
+            if usual and specifier.contains(each.version, prereleases=True):
+                yield each
+
+    def _explore(self, dependency: Dependency) -> None:
+        for release in islice(self._guesses(dependency.name, dependency.specifier), 1):
+            metadata = release.installed or self.metadata(release, may_build=False)
+            requires = metadata.requires if metadata else ()
+            for each in declared_dependencies(requires, self._markers, dependency.extras):
+                self.expect(each)

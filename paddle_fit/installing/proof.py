@@ -1,0 +1,41 @@
+"""Running the check after an install, unless this very environment has passed it before."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from paddle_fit.cache.folder import digest
+from paddle_fit.errors import OperationFailed
+from paddle_fit.installing.check import DRIVER_LIBRARY, Check, check_installation
+from paddle_fit.installing.integrity import fingerprint
+from paddle_fit.installing.inventory import Inventory
+from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.message import Message
+from paddle_fit.model.plan import Plan
+from paddle_fit.planning.context import Context
+from paddle_fit.resolver.undeclared import companions
+
+
+def prove(context: Context, plan: Plan, inputs: Inputs, always: bool) -> Check | None:
+    """None if it has passed, and neither the packages nor the machine have changed since."""
+    inventory, system = Inventory.of(context.environment), context.group.oldest.system
+    imported, paddle = inventory.imported, inventory.paddle
+    modules = sorted(
+        {each.name for each in inputs.requirements} & set(companions()) & set(imported)
+    )
+    has_driver, gpus_named = DRIVER_LIBRARY in system.sonames, context.options.names_the_gpus
+    machine = (list(map(str, context.group)), has_driver, sorted(system.cuda_libraries.items()))
+    code = fingerprint(imported[each.name] for each in plan.releases if each.name in imported)
+    state = digest(repr((sorted(map(str, imported.values())), code, modules, machine)))
+    if not always and paddle.receipt().get("passed") == state:
+        return None
+    context.reporter.notice(Message("install.checking"))
+    executable, is_gpu = context.environment.executable, plan.build.is_gpu
+    check = check_installation(executable, is_gpu, modules, gpus_named and not has_driver)
+    if check.needs_driver:
+        context.reporter.warn(Message("install.not-checked"))
+    proven = check.passed and (check.gpu_count or gpus_named or not is_gpu)
+    with suppress(OSError, OperationFailed):
+        if paddle.distribution in inventory.own:
+            paddle.note(passed=state if proven else None)
+    return check

@@ -1,1 +1,0 @@
-"""One short function for each command, joining the layers below."""

@@ -1,0 +1,112 @@
+"""All that goes into a lock besides the plan: hashes, index lines and its own command."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from paddle_fit.errors import BadInput, NetworkError
+from paddle_fit.formats.lockfile import Lock
+from paddle_fit.formats.pip_command import flags
+from paddle_fit.model.build import PROJECTS
+from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.message import Message
+from paddle_fit.model.options import Options
+from paddle_fit.model.plan import Package, Plan, Resolution
+from paddle_fit.model.request import Request
+from paddle_fit.model.urls import as_url
+from paddle_fit.planning.channels import without_paddles_channels
+from paddle_fit.planning.requests import InputNames
+from paddle_fit.planning.sources import Sources, named_sources
+from paddle_fit.text import without_credentials
+
+_INDEX_OPTIONS = (
+    "--index-url",
+    "--extra-index-url",
+    "--find-links",
+    "--no-index",
+    "--trusted-host",
+)
+
+
+def command_line(name: str, names: InputNames, options: Options, more: Sequence[str]) -> list[str]:
+    """Without the flags that do not change what is locked, so that the bytes stay the same."""
+    words = ["paddle-fit", name, *names.as_words(), *flags(options._replace(offline=False)), *more]
+    return list(map(without_credentials, words))
+
+
+def _index_options(
+    plan: Plan, inputs: Inputs, options: Options, sources: Sources
+) -> list[tuple[str, str]]:
+    lines = [each for each in without_paddles_channels(inputs.options) if each[0] in _INDEX_OPTIONS]
+    if options.index_url:
+        # The line drops every extra index that pip has so far, so those in force follow it.
+        lines = [
+            ("--index-url", as_url(options.index_url)),
+            *(("--extra-index-url", as_url(url)) for url in sources.http.config.extra_index_urls),
+            *(each for each in lines if not each[0].endswith("index-url")),
+        ]
+    urls = [release.links[0].url for release in plan.releases if release.name not in PROJECTS]
+    lines += [
+        ("--find-links", source)
+        for source in named_sources(options, sources.http)
+        if source.startswith("file:") and any(url.startswith(source) for url in urls)
+    ]
+    return list(dict.fromkeys(lines))
+
+
+def _with_hashes(
+    plan: Plan, inputs: Inputs, sources: Sources, wanted: bool, folders_allowed: bool
+) -> list[Package]:
+    """A hash that the user gave is checked, even for a lock that lists none."""
+    is_demanded = any(each.hashes for each in (*inputs.requirements, *inputs.constraints))
+    unhashed = [release for release in plan.releases if not release.links[0].sha256]
+    if not is_demanded and not (wanted and unhashed):
+        return list(plan.packages)
+    from paddle_fit.cache import upkeep
+    from paddle_fit.installing import fetch, hashes, preparation
+
+    demands = hashes.Demands.of(inputs, plan.group)
+    for release in unhashed if wanted and not folders_allowed else ():
+        if not fetch.is_file(release.links[0]):
+            raise BadInput(Message("lock.no-hash", name=release.name, url=release.links[0].url))
+    links = [each.links[0] for each in unhashed if wanted or demands.covers(each)]
+    try:
+        with upkeep.using(sources.http.cache):
+            downloads = fetch.Downloads(sources.http, links, fetch.in_any_form)
+            files = downloads.fetch(Message("lock.hashing"), sources.reporter)
+    except NetworkError as error:
+        preparation.with_hosts_hint(error, plan).add_hint(Message("lock.no-hashes-hint"))
+        raise
+    demands.require_matching(plan.releases, files)
+    hashed = {link: link._replace(sha256=file.sha256) for link, file in files.items()}
+    return [
+        Package(
+            release._replace(links=tuple(hashed.get(link, link) for link in release.links)), via
+        )
+        for release, via in plan.packages
+    ]
+
+
+def lock_for(
+    resolution: Resolution,
+    request: Request,
+    sources: Sources,
+    names: InputNames,
+    command: Sequence[str],
+    options: Options,
+    no_hashes: bool,
+    as_pylock: bool = False,
+) -> Lock:
+    plan, inputs = resolution.only, request.inputs
+    if not plan.build.read:
+        sources.reporter.warn(Message("lock.relatives-metadata"))
+    return Lock(
+        plan,
+        resolution.matrix_id,
+        _with_hashes(plan, inputs, sources, not no_hashes, as_pylock),
+        command,
+        names._asdict(),
+        _index_options(plan, inputs, options, sources),
+        hashed=not no_hashes,
+        editables=inputs.editables,
+    )

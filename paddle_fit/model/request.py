@@ -1,0 +1,126 @@
+"""What is asked for: for which targets, among which builds, and what should stay as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from enum import Enum, auto
+from types import MappingProxyType
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build
+from paddle_fit.model.dependency import pins_exactly
+from paddle_fit.model.evidence import Evidence
+from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.opposites import Opposites
+from paddle_fit.model.release import Release
+from paddle_fit.model.target import Group
+from paddle_fit.model.versions import Dotted, cuda_from_digits
+
+DEFAULT_SOURCES = (PYPI_SOURCE, PADDLE_SOURCE)
+
+
+class Selection(NamedTuple):
+    """Which builds the user allows."""
+
+    sources: tuple[str, ...] = DEFAULT_SOURCES
+    paddle: SpecifierSet = SpecifierSet()
+    cuda: Dotted | None = None
+    pre: bool = False
+    min_evidence: Evidence = Evidence.INFERRED
+    allow_cpu: bool = False
+    system_cuda: bool = False
+    only_file: tuple[str | None, frozenset[str]] | None = None
+    """A locked file's URL and hashes."""
+    channels: tuple[str, ...] = ()
+    """Paddle's channels that an index line names: ``cu126``, ``cudnnin`` or ``cpu``."""
+
+    def admitted(self, builds: Iterable[Build]) -> Iterable[Build]:
+        pre = self.pre or self.paddle.prereleases or self.only_file
+        for build in builds:
+            if (
+                build.source in self.sources
+                and (build.is_gpu or self.allow_cpu)
+                and (pre or not build.release.is_prerelease)
+                and build.satisfies(self.paddle)
+                and not (self.cuda and build.cuda and build.cuda[: len(self.cuda)] != self.cuda)
+                and (not self.channels or any(_belongs(build, each) for each in self.channels))
+                and (narrowed := self._narrowed(build)).files
+            ):
+                yield narrowed
+
+    def _narrowed(self, build: Build) -> Build:
+        if self.only_file is None:
+            return build
+        url, hashes = self.only_file
+        files = [
+            file._replace(url=url or file.url)
+            for file in build.files
+            if file.url == url or file.sha256 in hashes or not (url or file.sha256)
+        ]
+        if len(hashes) == 1:  # The lock's word counts, and the download is checked against it.
+            files = [file._replace(sha256=min(hashes)) for file in files]
+        return build._replace(files=tuple(files))
+
+    @property
+    def pins_a_version(self) -> bool:
+        return bool(self.only_file) or pins_exactly(self.paddle)
+
+
+def _belongs(build: Build, channel: str) -> bool:
+    if channel == "cpu" or not build.is_gpu:
+        return channel == "cpu" and not build.is_gpu
+    if channel == "cudnnin":
+        return channel in build.flavour
+    return build.cuda == cuda_from_digits(channel[2:])
+
+
+class IndexUse(Enum):
+    """Without an index, requirements are checked only against what the matrix knows."""
+
+    NONE = auto()
+    IF_IT_ANSWERS = auto()
+    REQUIRED = auto()
+
+
+class Installed(NamedTuple):
+    """What an environment holds, of which as little as possible is to change."""
+
+    packages: Mapping[str, Release]
+    freed: frozenset[str]
+    """Those that are to be installed anew."""
+    local: frozenset[str]
+    """The user's own projects, which no package of the same name on an index may replace."""
+    paddle: Build | None
+    """None if there is none, or its files are damaged."""
+    may_link: bool
+    """Whether that Paddle lies in the environment, and is not only on its path."""
+    keep_paddle: bool
+    """Take it as it is, fit or not."""
+
+    @property
+    def candidates(self) -> dict[str, Release]:
+        return {name: each for name, each in self.packages.items() if name not in self.freed}
+
+
+class Request(NamedTuple):
+    groups: tuple[Group, ...]
+    selection: Selection
+    inputs: Inputs = Inputs()
+    index_use: IndexUse = IndexUse.NONE
+    complete: bool = False
+    """For a lock or an install: NVIDIA's wheels join where needed, and sdists may be built."""
+    fresh: bool = False
+    """Read index pages again, however recent the cached ones."""
+    preferred: Mapping[str, Version] = MappingProxyType({})
+    """Versions to keep if they still suit: an earlier lock's."""
+    preferred_build: str | None = None
+    """The URL or version of a Paddle to keep if it still fits."""
+    installed: Installed | None = None
+    pre: bool = False
+    prereleases: Opposites = Opposites()
+    """pip's --all-releases and --only-final. They outrank ``pre``."""
+    has_upload_cutoff: bool = False
+    """Whether the index leaves out what pip's --uploaded-prior-to does."""

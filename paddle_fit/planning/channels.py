@@ -1,0 +1,53 @@
+"""Index lines that name one of Paddle's channels, as Paddle's install page tells people to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from paddle_fit import facts
+from paddle_fit.model.urls import host_of, is_remote
+
+_INDEX_LINES = ("--index-url", "--extra-index-url", "--find-links")
+_CHANNEL = r"/(stable|nightly)/([\w.-]+)(?:/paddlepaddle(?:[-_]gpu)?)?/*(?:index\.html)?$"
+_FOR_NVIDIA_OR_CPU = r"cu\d{2,4}|cudnnin|cpu"
+
+
+class Channel(NamedTuple):
+    url: str
+    name: str
+    is_stable: bool
+    is_paddles_own: bool
+    """On Paddle's hosts, and not on a mirror with the same layout."""
+
+    @property
+    def is_for_other_hardware(self) -> bool:
+        return not re.fullmatch(_FOR_NVIDIA_OR_CPU, self.name)
+
+
+def _channel(option: str, value: str) -> Channel | None:
+    found = re.search(_CHANNEL, value, re.IGNORECASE) if option in _INDEX_LINES else None
+    if not found:
+        return None
+    known = facts.load("sources.json")
+    hosts = (host_of(known["channel_root"]), *known["same_files"]["hosts"])
+    own = is_remote(value) and host_of(value).removeprefix("www.") in {
+        host.removeprefix("www.") for host in hosts
+    }
+    channel = Channel(value, found[2].lower(), found[1].lower() == "stable", own)
+    # Others have channels too, such as PyTorch's nightly/cu126.
+    in_paddles_layout = not channel.is_for_other_hardware and "/whl/" not in value
+    return channel if own or in_paddles_layout else None
+
+
+def channels_in(options: Iterable[tuple[str, str]]) -> list[Channel]:
+    return list(filter(None, (_channel(*option) for option in options)))
+
+
+def without_paddles_channels(options: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """As an index for other packages, a channel hides most and has its own copies of the rest."""
+    for option in options:
+        channel = _channel(*option)
+        if not (channel and channel.is_paddles_own and not channel.is_for_other_hardware):
+            yield option

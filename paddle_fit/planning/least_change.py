@@ -1,0 +1,112 @@
+"""Planning against what an environment holds, changing as little as possible."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from paddle_fit.errors import NothingFits
+from paddle_fit.events import Reporter
+from paddle_fit.model.build import INSTALLED_SOURCE, PROJECTS
+from paddle_fit.model.dependency import PADDLE, Dependency
+from paddle_fit.model.fit import Supply
+from paddle_fit.model.message import Message
+from paddle_fit.model.plan import Plan
+from paddle_fit.model.release import Release
+from paddle_fit.model.request import Installed
+from paddle_fit.model.tags import markers
+from paddle_fit.planning.search import BuildSearch, require_gpus
+from paddle_fit.resolver.choice import NoChoice, choose
+from paddle_fit.resolver.outcome import plan_from
+from paddle_fit.resolver.undeclared import dependencies_of_installed
+from paddle_fit.resolver.verdicts import verdicts
+
+THE_ENVIRONMENT = "the environment"
+
+
+def with_least_change(search: BuildSearch, installed: Installed, reporter: Reporter) -> Plan:
+    """Packages that the plan would break join it, one by one, until none is left."""
+    bystanders: list[Dependency] = []
+    plan, tried = _plan(search, installed, bystanders), set()
+    while broken := next((b for b in _broken_by(plan, installed) if b[0].name not in tried), None):
+        release, unmet = broken
+        name = release.name
+        tried.add(name)
+        exactly = release if name in installed.local else None
+        joining = Dependency(name, name, origin=THE_ENVIRONMENT, exactly=exactly)
+        try:
+            plan = _plan(search, installed, [*bystanders, joining])
+            bystanders.append(joining)
+        except NothingFits:
+            reporter.warn(
+                Message(
+                    "caution.broken-bystander",
+                    name=name,
+                    version=release.version,
+                    requirement=unmet.text,
+                )
+            )
+    return plan
+
+
+def _broken_by(plan: Plan, installed: Installed) -> Iterator[tuple[Release, Dependency]]:
+    """Installed packages outside the plan that it would leave unable to run."""
+    planned, environment = {each.name: each for each in plan.releases}, markers(plan.group)
+    for name, release in installed.packages.items():
+        if name in planned or name in PROJECTS:
+            continue
+        for dependency in dependencies_of_installed(release, environment):
+            now = planned.get(dependency.name) or installed.packages.get(dependency.name)
+            if dependency.name == PADDLE:
+                is_broken = not plan.build.satisfies(dependency.specifier)
+            else:
+                # A clash that was there before is not ours to mend, unless it is a known trap.
+                is_broken = bool(
+                    now
+                    and (not now.installed or dependency.why)
+                    and not dependency.specifier.contains(now.version, prereleases=True)
+                )
+            if is_broken:
+                yield release, dependency
+
+
+def _keeping_paddle(
+    search: BuildSearch, installed: Installed, bystanders: Sequence[Dependency]
+) -> Plan | None:
+    if installed.paddle is None:
+        return None
+    selection = search.selection._replace(sources=(INSTALLED_SOURCE,), pre=True)
+    if installed.keep_paddle:
+        selection = selection._replace(allow_cpu=True)
+    fits = verdicts([installed.paddle], search.group, selection)
+    if installed.keep_paddle:
+        fits = [fit._replace(reasons=(), supply=fit.supply or Supply.USER) for fit in fits]
+    try:
+        solution = choose(fits, search.group, search.request, search.catalog, bystanders)
+    except NoChoice as failure:
+        if installed.keep_paddle:
+            raise search.refusal(failure, bystanders) from None
+        return None
+    plan = plan_from(solution, search.group)
+    # Linking writes into Paddle's folder, which only the environment's own copy allows.
+    return plan if installed.may_link or not plan.link_arguments else None
+
+
+def _plan(search: BuildSearch, installed: Installed, bystanders: Sequence[Dependency]) -> Plan:
+    paddle, preferred = installed.paddle, search.request.preferred_build
+    # An installed CPU build is kept only if no GPU build turns out to fit.
+    may_keep = paddle and (paddle.is_gpu or not search.group.gpus or installed.keep_paddle)
+    if may_keep and PADDLE not in installed.freed:
+        kept = _keeping_paddle(search, installed, bystanders)
+        if kept:
+            return kept
+    is_locked = search.selection.only_file is not None
+    if not is_locked and not preferred:
+        require_gpus(search.group, search.request)
+    plan = search.best(bystanders)
+    # With no GPU to judge by, only a lock or a repair of one definite build is no guess.
+    alike = {fit.build.cuda for fit in plan.verdicts if fit.build.version == preferred}
+    if not is_locked and (alike != {plan.build.cuda} or plan.build.version != preferred):
+        require_gpus(search.group, search.request)
+    if paddle and paddle.files[0].url == plan.file.url:
+        return _keeping_paddle(search, installed, bystanders) or plan
+    return plan

@@ -1,0 +1,54 @@
+"""``plan``: the one way from a request to a resolution."""
+
+from __future__ import annotations
+
+from paddle_fit.errors import NetworkError, NothingFits
+from paddle_fit.model.message import Message
+from paddle_fit.model.plan import Plan, Resolution
+from paddle_fit.model.request import IndexUse, Request
+from paddle_fit.model.target import Group
+from paddle_fit.planning.search import BuildSearch, require_gpus
+from paddle_fit.planning.sources import Sources, open_index
+from paddle_fit.resolver.catalog import Catalog
+from paddle_fit.resolver.stand_ins import StandIns
+
+
+def plan(request: Request, sources: Sources) -> Resolution:
+    """Raises ``NothingFits``. What is learned of the builds on the way is kept in the matrix."""
+    plans = tuple(_plan_for(group, request, sources) for group in request.groups)
+    return Resolution(plans, sources.builds.matrix.id)
+
+
+def _plan_for(group: Group, request: Request, sources: Sources) -> Plan:
+    if request.index_use is IndexUse.REQUIRED:
+        return _with_the_index(group, request, sources)
+    if request.index_use is IndexUse.IF_IT_ANSWERS:
+        try:
+            with open_index(
+                sources.http.with_impatience(), request, group, sources.reporter
+            ) as catalog:
+                return _plan_among(catalog, group, request, sources)
+        except NetworkError as error:
+            sources.reporter.warn(Message("caution.index-unreachable", cause=error.cause))
+    return _plan_among(StandIns(), group, request, sources)
+
+
+def _with_the_index(group: Group, request: Request, sources: Sources) -> Plan:
+    with open_index(sources.http, request, group, sources.reporter) as catalog:
+        try:
+            return _plan_among(catalog, group, request, sources)
+        except NothingFits:
+            if not catalog.index.reused_a_page or sources.http.offline:
+                raise
+    # What is missing may have been published in the last few minutes.
+    return _with_the_index(group, request._replace(fresh=True), sources)
+
+
+def _plan_among(catalog: Catalog, group: Group, request: Request, sources: Sources) -> Plan:
+    search = BuildSearch(request, group, catalog, sources)
+    if request.installed is None:
+        require_gpus(group, request)
+        return search.best()
+    from paddle_fit.planning.least_change import with_least_change
+
+    return with_least_change(search, request.installed, sources.reporter)

@@ -1,0 +1,74 @@
+"""From flags and files to a request."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from paddle_fit.model.build import GPU_PROJECT
+from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.request import IndexUse, Request
+from paddle_fit.model.tags import markers
+from paddle_fit.model.target import Group
+from paddle_fit.planning.context import Context
+from paddle_fit.planning.selection import selection_for
+from paddle_fit.planning.sources import Sources, open_sources
+
+
+class InputNames(NamedTuple):
+    """The inputs as the user gave them."""
+
+    arguments: Sequence[str] = ()
+    files: Sequence[str] = ()
+    constraints: Sequence[str] = ()
+
+    def with_editables(self, locations: Sequence[str]) -> InputNames:
+        """They are kept, and recorded, as a requirements file has them."""
+        return self._replace(arguments=[*self.arguments, *(f"-e {each}" for each in locations)])
+
+    def as_words(self) -> list[str]:
+        """For a command line."""
+        words = [
+            w
+            for each in self.arguments
+            for w in (each.split(" ", 1) if each[:3] == "-e " else [each])
+        ]
+        for flag, names in (("-r", self.files), ("-c", self.constraints)):
+            words += [word for name in names for word in (flag, name)]
+        return words
+
+
+def read_inputs(context: Context, names: InputNames, groups: Sequence[Group] = ()) -> Inputs:
+    """``groups`` are all that they may be resolved for, if not the context's own."""
+    if not any(names) and not context.http.config.constraints:
+        context.http.config.require_supported()
+        return Inputs(files=context.http.config.files)
+    from paddle_fit.index import reader
+
+    environments = [markers(group) for group in groups or [context.group]]
+    inputs = reader.read_inputs(
+        context.http, names.arguments, names.files, names.constraints, lambda: environments
+    )
+    for warning in inputs.warnings:
+        context.reporter.warn(warning)
+    return inputs
+
+
+def request_for(context: Context, inputs: Inputs) -> tuple[Request, Sources]:
+    """A request for a lock or an install, and where to look for its answer."""
+    options = context.options
+    sources = open_sources(options, context.http, context.reporter, inputs)
+    config, selection = sources.http.config, selection_for(options, inputs, sources)
+    request = Request(
+        groups=(context.group,),
+        selection=selection._replace(
+            pre=options.pre or bool(config.prereleases.side_of(GPU_PROJECT))
+        ),
+        inputs=inputs,
+        index_use=IndexUse.REQUIRED,
+        complete=True,
+        pre=options.pre,
+        prereleases=config.prereleases,
+        has_upload_cutoff=config.uploaded_prior_to is not None,
+    )
+    return request, sources

@@ -1,0 +1,157 @@
+"""Finding the best build for one group, reading the wheels that could change the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from paddle_fit.errors import NothingFits, PaddleFitError
+from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build
+from paddle_fit.model.dependency import Dependency
+from paddle_fit.model.fit import Fault, Fit
+from paddle_fit.model.message import Message
+from paddle_fit.model.plan import Plan
+from paddle_fit.model.request import Request, Selection
+from paddle_fit.model.target import Group
+from paddle_fit.model.urls import is_remote
+from paddle_fit.planning.selection import narrowed
+from paddle_fit.planning.sources import Sources
+from paddle_fit.resolver.catalog import Catalog
+from paddle_fit.resolver.choice import NoChoice, choose
+from paddle_fit.resolver.outcome import plan_from
+from paddle_fit.resolver.solve import Solution
+from paddle_fit.resolver.stand_ins import StandIns
+from paddle_fit.resolver.verdicts import verdicts, worth_reading
+
+
+def require_gpus(group: Group, request: Request) -> None:
+    for target in group:
+        if not target.gpus and not request.selection.allow_cpu:
+            raise NothingFits(
+                Message("advice.no-gpu-in", label=target.label)
+                if target.label
+                else Message("advice.no-gpu"),
+                [target.gpu_problem],
+                [
+                    Message("advice.name-the-gpu"),
+                    Message("advice.pass-a-target"),
+                    Message("advice.take-the-cpu-build"),
+                ],
+            )
+
+
+class BuildSearch:
+    def __init__(self, request: Request, group: Group, catalog: Catalog, sources: Sources) -> None:
+        self.request, self.group, self.catalog = request, group, catalog
+        self._builds, self._offline = sources.builds, sources.http.offline
+        self.selection = narrowed(request, group, self._builds.matrix)
+        locked = self.selection.only_file and self.selection.only_file[0]
+        if locked:
+            self._builds.hold(locked)
+        elif (url := request.preferred_build) and ":" in url:
+            self.request = request._replace(preferred_build=self._builds.hold(url))
+        has_folder = any(source.startswith("file:") for source in self.selection.sources)
+        self._learns = not self._builds.pinned and (has_folder or not self._offline)
+
+    def best(self, bystanders: Sequence[Dependency] = ()) -> Plan:
+        if not self._learns:
+            return self._choice(bystanders)
+        try:
+            self._builds.refresh(self.selection.sources, thorough=self.request.complete)
+            plan = self._choice(bystanders)
+            self._builds.require_held(plan.file)
+            return plan
+        except NothingFits:
+            self._builds.require_held(None)
+            raise
+        finally:
+            self._builds.report_silent_hosts()
+
+    def _choice(self, bystanders: Sequence[Dependency]) -> Plan:
+        try:
+            return plan_from(self._learn_and_choose(bystanders), self.group)
+        except NoChoice as failure:
+            raise self.refusal(failure, bystanders) from None
+
+    def refusal(self, failure: NoChoice, bystanders: Sequence[Dependency]) -> PaddleFitError:
+        from paddle_fit.planning.refusal import refusal_for
+
+        # The index's answers hold for this Python only, so other machines get stand-ins.
+        catalog = StandIns() if failure.clashes is None else self.catalog
+
+        def winner(group: Group, selection: Selection) -> Build | None:
+            fits = [fit for fit in self._verdicts(group, selection) if fit.fits]
+            try:
+                return choose(fits, group, self.request, catalog, bystanders).fit.build
+            except (NoChoice, PaddleFitError):
+                return None
+
+        return refusal_for(failure, self.group, self.selection, self._builds.matrix, winner)
+
+    def _verdicts(self, group: Group, selection: Selection) -> list[Fit]:
+        only_cpu = self.selection.allow_cpu and not all(target.gpus for target in group)
+        builds = (build for build in self._builds.matrix if not (only_cpu and build.is_gpu))
+        return verdicts(builds, group, selection, self._builds.dead)
+
+    def _learn_and_choose(self, bystanders: Sequence[Dependency]) -> Solution:
+        while True:
+            fits = self._verdicts(self.group, self.selection)
+            if self._learn(fits, next((fit for fit in fits if fit.fits), None)):
+                continue
+            try:
+                solution = choose(fits, self.group, self.request, self.catalog, bystanders)
+            except NoChoice:
+                if self._learn(fits, None):
+                    continue
+                raise
+            if not self._learn(fits, solution.fit) and (confirmed := self._confirmed(solution)):
+                return confirmed
+
+    def _learn(self, fits: list[Fit], winner: Fit | None) -> bool:
+        """Read the newest doubtful builds that could beat or be the winner, if any is left."""
+        if not self._learns:
+            return False
+        ahead = fits.index(winner) + 1 if winner else len(fits)
+        if self._builds.confirm([(fit.build, fit.file) for fit in fits[:ahead] if fit.file]):
+            return True
+        # A build of unknown CUDA ranks last in its release only until it is read.
+        unplaced = [
+            fit
+            for fit in fits[ahead:]
+            if winner and not fit.build.cuda and fit.build.release == winner.build.release
+        ]
+        doubtful = [
+            fit
+            for fit in (*fits[:ahead], *unplaced)
+            if worth_reading(fit, self.group) and self._builds.can_ask(fit.wheel)
+        ]
+        if doubtful:
+            newest = doubtful[0].build.release
+            self._builds.read([(f.build, f.wheel) for f in doubtful if f.build.release == newest])
+            return True
+        return self.request.complete and self._measure_unknown(fits[:ahead])
+
+    def _measure_unknown(self, fits: list[Fit]) -> bool:
+        """A lock or an install fetches the wheel anyway, so lack of evidence need not stop it."""
+        for fit in fits:
+            # Paddle's own pages hold too many old builds to try them all.
+            named = fit.build.source != PADDLE_SOURCE or self.selection.only_file
+            unknown = not fit.build.coverage.evidence and not fit.build.needs
+            if named and unknown and fit.faults == {Fault.EVIDENCE}:
+                self._builds.download_and_measure(fit.build, fit.wheel)
+                return True
+        return False
+
+    def _confirmed(self, solution: Solution) -> Solution | None:
+        """Paddle's pages and docs name files that are gone, so the winner must answer."""
+        build, file = solution.fit.build, solution.fit.wheel
+        if (
+            not self._learns
+            or self._offline
+            or build.source == PYPI_SOURCE
+            or not is_remote(file.url)
+        ):
+            return solution
+        url = self._builds.answering_url(file)
+        if file.url in self._builds.dead:
+            return None
+        return solution.served_from(url) if url else solution

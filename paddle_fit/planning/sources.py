@@ -1,0 +1,92 @@
+"""Where builds and packages are looked up, once the inputs have had their say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from paddle_fit.events import Reporter
+from paddle_fit.matrix.store import Store
+from paddle_fit.matrix.updater import MatrixUpdater
+from paddle_fit.model.dependency import applies, users_dependencies
+from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.options import Options
+from paddle_fit.model.request import DEFAULT_SOURCES, Request
+from paddle_fit.model.tags import markers, tags_of, widest_tags
+from paddle_fit.model.target import Group
+from paddle_fit.model.urls import as_url, is_remote
+from paddle_fit.net.http import Http
+from paddle_fit.planning.channels import without_paddles_channels
+
+if TYPE_CHECKING:
+    from paddle_fit.index.prefetch import PrefetchingCatalog
+
+
+class Sources(NamedTuple):
+    http: Http
+    builds: MatrixUpdater
+    reporter: Reporter
+
+
+def source_named(text: str, http: Http) -> str:
+    if text.strip().lower() in DEFAULT_SOURCES:
+        return text.strip().lower()
+    return http.adopt(text) if is_remote(text) else as_url(text)
+
+
+def named_sources(options: Options, http: Http) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(source_named(each, http) for each in options.source))
+
+
+def open_sources(
+    options: Options, http: Http, reporter: Reporter, inputs: Inputs | None = None
+) -> Sources:
+    """The files' index options join pip's own; --index-url still wins."""
+    config = http.config.with_options(without_paddles_channels(inputs.options if inputs else ()))
+    folders = [each for each in named_sources(options, http) if each.startswith("file:")]
+    http = http.with_config(
+        config._replace(
+            index_url=options.index_url or config.index_url,
+            find_links=(*config.find_links, *folders),
+        )
+    )
+    store = Store(http.cache, reporter)
+    matrix = store.named(options.matrix or "current")
+    return Sources(
+        http, MatrixUpdater(store, matrix, http, reporter, bool(options.matrix)), reporter
+    )
+
+
+@contextmanager
+def open_index(
+    http: Http, request: Request, group: Group, reporter: Reporter
+) -> Iterator[PrefetchingCatalog]:
+    from paddle_fit.index.catalog import IndexCatalog
+    from paddle_fit.index.prefetch import PrefetchingCatalog
+
+    inputs, environment = request.inputs, markers(group)
+    hashes: dict[str, frozenset[str]] = {}
+    for each in (*inputs.requirements, *inputs.constraints):
+        if each.hashes and applies(each.requirement, environment):
+            # With no hash in common, the download's check names the clash.
+            hashes[each.name] = hashes.get(each.name, each.hashes) & each.hashes or each.hashes
+    index = IndexCatalog(
+        http,
+        markers(group.oldest)["python_full_version"],
+        tags_of(group.oldest),
+        widest_tags(group.oldest),
+        inputs.links,
+        hashes,
+        request.fresh,
+        reporter,
+        request.preferred,
+    )
+    with PrefetchingCatalog(
+        index,
+        environment,
+        request.preferred,
+        request.installed.candidates if request.installed else {},
+        users_dependencies(inputs.constraints, environment),
+    ) as catalog:
+        yield catalog

@@ -1,0 +1,49 @@
+"""The verdict on each build that the user allows, best first."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from paddle_fit.machine.drivers import can_target
+from paddle_fit.model.build import Build
+from paddle_fit.model.evidence import Evidence
+from paddle_fit.model.fit import Fault, Fit
+from paddle_fit.model.message import Message
+from paddle_fit.model.request import Selection
+from paddle_fit.model.target import Group
+from paddle_fit.resolver.rules import judge, rank
+
+
+def verdicts(
+    builds: Iterable[Build], group: Group, selection: Selection, dead: Collection[str] = ()
+) -> list[Fit]:
+    platforms = {target.platform for target in group}
+    fits = []
+    for build in selection.admitted(b for b in builds if b.platform in platforms):
+        fit, evidence = judge(build, group, selection.system_cuda), build.coverage.evidence
+        if build.is_gpu and Evidence.NONE < evidence < selection.min_evidence:
+            fit = fit.rejected(Fault.EVIDENCE, Message("rule.weak-evidence", evidence=evidence))
+        if fit.file and fit.file.yanked and not selection.pins_a_version:
+            fit = fit.rejected(Fault.UNAVAILABLE, Message("rule.yanked"))
+        if fit.file and fit.file.url in dead:
+            fit = fit.rejected(Fault.UNAVAILABLE, Message("rule.not-served"))
+        fits.append(fit)
+    return sorted(fits, key=rank, reverse=True)
+
+
+def worth_reading(fit: Fit, group: Group) -> bool:
+    """Whether opening the wheel could change the verdict on it, either way."""
+    build = fit.build
+    if (
+        build.read
+        or not fit.file
+        or fit.faults - {Fault.ARCH, Fault.EVIDENCE, Fault.CUDA_LIBRARIES}
+    ):
+        return False
+    if fit.fits or not build.cuda:
+        return True
+    # Before 3.0 the version file does not list the architectures.
+    can_learn = (
+        build.release.major >= 3 or not build.coverage.evidence or fit.file.url.startswith("file:")
+    )
+    return can_learn and all(can_target(build.cuda, gpu.capability.arch) for gpu in group.gpus)
