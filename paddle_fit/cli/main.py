@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -78,5 +80,9 @@ def main() -> NoReturn:
     # Start-up makes many objects and little garbage; collecting is a tenth of a short run.
     gc.set_threshold(200_000)
     status = run(sys.argv[1:])
-    gc.freeze()
-    sys.exit(status)
+    # So is taking the interpreter apart.
+    atexit._run_exitfuncs()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)

@@ -27,7 +27,7 @@ class Resolved(NamedTuple):
 def resolve(
     options: Options, reporter: Reporter, requirements: Sequence[str] = (), shell: str | None = None
 ) -> Resolved:
-    resolution, environment = _resolve(options, reporter, requirements)
+    resolution, environment = _resolve(options, reporter, requirements, every_verdict=False)
     from paddle_fit.formats.pip_command import pip_command
     from paddle_fit.model.shell import Command, shell_for
 
@@ -49,13 +49,13 @@ def explain(
     from paddle_fit.planning.refusal import Refusal
 
     try:
-        return _resolve(options, reporter, requirements)[0]
+        return _resolve(options, reporter, requirements, every_verdict=True)[0]
     except Refusal as refusal:
         return refusal
 
 
 def _resolve(
-    options: Options, reporter: Reporter, requirements: Sequence[str]
+    options: Options, reporter: Reporter, requirements: Sequence[str], every_verdict: bool
 ) -> tuple[Resolution, Environment | None]:
     # Probing mostly waits for other processes, so the planner is loaded meanwhile.
     machines = Task(lambda: describe(options))
@@ -73,7 +73,8 @@ def _resolve(
     if requirements and not asks_the_index:
         reporter.warn(Message("caution.offline"))
     index = IndexUse.IF_IT_ANSWERS if asks_the_index else IndexUse.NONE
-    return plan(request._replace(index_use=index, complete=False), sources), context.served
+    request = request._replace(index_use=index, complete=False, every_verdict=every_verdict)
+    return plan(request, sources), context.served
 
 
 def _name_for(executable: str) -> str:

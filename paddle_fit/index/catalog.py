@@ -287,7 +287,7 @@ class IndexCatalog:
                 while chunk := stream.read(1 << 20):
                     digest.update(chunk)
         except OSError as error:
-            raise unreadable("the file", path, error) from None
+            raise unreadable(Message("files.the-file"), path, error) from None
         if digest.hexdigest() != expected:
             raise OperationFailed(
                 Message(

@@ -142,7 +142,7 @@ class Reader:
         if is_remote(name):
             return self._http.body(self._http.open(name), MAX_TEXT_FILE)
         path = _path_of(name)
-        data = read_bytes(path, "a requirements file", MAX_TEXT_FILE)
+        data = read_bytes(path, Message("files.requirements-file"), MAX_TEXT_FILE)
         self._files.append(path)
         return data
 

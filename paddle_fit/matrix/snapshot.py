@@ -124,10 +124,10 @@ def _check_row(build: Build) -> None:
 
 def read_snapshot(path: Path, trusted: bool = False) -> Matrix:
     """``trusted`` skips the checks, for the file that ships in the package."""
-    data = read_bytes(path, "a matrix snapshot", MAX_SNAPSHOT)
+    data = read_bytes(path, Message("files.a-snapshot"), MAX_SNAPSHOT)
     try:
         document = json.loads(data)
-        require_known_format(document["format"], FORMAT, path, "snapshot")
+        require_known_format(document["format"], FORMAT, path, Message("files.snapshot"))
         builds = [build_from_json(row) for row in document["builds"]]
         if not trusted:
             if _content_id(document["builds"]) != document["id"]:

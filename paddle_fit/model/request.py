@@ -112,6 +112,8 @@ class Request(NamedTuple):
     index_use: IndexUse = IndexUse.NONE
     complete: bool = False
     """For a lock or an install: NVIDIA's wheels join where needed, and sdists may be built."""
+    every_verdict: bool = True
+    """False spares judging the releases that are older than the answer."""
     fresh: bool = False
     """Read index pages again, however recent the cached ones."""
     preferred: Mapping[str, Version] = MappingProxyType({})

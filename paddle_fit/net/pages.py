@@ -79,7 +79,9 @@ def _local_links(url: str, wanted: FileFilter) -> list[Link]:
     path = local_path(url)
     index = path / "index.html" if path.is_dir() else path
     if index.is_file():
-        return parse_page(read_text(index, "an index page", MAX_PAGE), index.as_uri(), wanted)
+        return parse_page(
+            read_text(index, Message("files.index-page"), MAX_PAGE), index.as_uri(), wanted
+        )
     if not path.is_dir():
         raise NetworkError(Message("net.no-such-path", path=path), status=404)
     return _files_in(path, wanted)
@@ -93,7 +95,7 @@ def folder_links(path: Path, wanted: FileFilter) -> list[Link]:
         # A page may give a hash for a file that is also here.
         return list({link.url: link for link in (*_files_in(path, wanted), *listed)}.values())
     except OSError as error:
-        raise unreadable("the folder", path, error) from None
+        raise unreadable(Message("files.the-folder"), path, error) from None
 
 
 def _files_in(path: Path, wanted: FileFilter) -> list[Link]:

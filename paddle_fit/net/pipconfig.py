@@ -184,7 +184,7 @@ def _file_settings(files: tuple[Path, ...]) -> Iterator[Setting]:
     for path in files:
         parser = configparser.RawConfigParser(strict=False)
         try:
-            parser.read_string(read_text(path, "pip's configuration"), str(path))
+            parser.read_string(read_text(path, Message("files.pip-configuration")), str(path))
         except configparser.Error as error:
             raise BadInput(
                 Message("inputs.malformed-configuration", path=path, fault=type(error).__name__)

@@ -46,7 +46,7 @@ class LocalBlob:
             with path.open("rb") as stream:
                 self.size = stream.seek(0, 2)
         except OSError as error:
-            raise unreadable("the file", path, error) from None
+            raise unreadable(Message("files.the-file"), path, error) from None
 
     def read(self, start: int, length: int) -> bytes:
         return b"".join(self.stream(start, length))

@@ -20,7 +20,7 @@ from paddle_fit.resolver.choice import NoChoice, choose
 from paddle_fit.resolver.outcome import plan_from
 from paddle_fit.resolver.solve import Solution
 from paddle_fit.resolver.stand_ins import StandIns
-from paddle_fit.resolver.verdicts import verdicts, worth_reading
+from paddle_fit.resolver.verdicts import by_release, worth_reading
 
 
 def require_gpus(group: Group, request: Request) -> None:
@@ -87,22 +87,29 @@ class BuildSearch:
 
         return refusal_for(failure, self.group, self.selection, self._builds.matrix, winner)
 
-    def _verdicts(self, group: Group, selection: Selection) -> list[Fit]:
+    def _verdicts(self, group: Group, selection: Selection, every: bool = True) -> list[Fit]:
         only_cpu = self.selection.allow_cpu and not all(target.gpus for target in group)
         builds = (build for build in self._builds.matrix if not (only_cpu and build.is_gpu))
-        return verdicts(builds, group, selection, self._builds.dead)
+        found: list[Fit] = []
+        for fits in by_release(builds, group, selection, self._builds.dead):
+            found += fits
+            if not every and any(fit.fits for fit in fits):
+                break
+        return found
 
     def _learn_and_choose(self, bystanders: Sequence[Dependency]) -> Solution:
+        every = self.request.every_verdict
         while True:
-            fits = self._verdicts(self.group, self.selection)
+            fits = self._verdicts(self.group, self.selection, every)
             if self._learn(fits, next((fit for fit in fits if fit.fits), None)):
                 continue
             try:
                 solution = choose(fits, self.group, self.request, self.catalog, bystanders)
             except NoChoice:
-                if self._learn(fits, None):
-                    continue
-                raise
+                if every and not self._learn(fits, None):
+                    raise
+                every = True
+                continue
             if not self._learn(fits, solution.fit) and (confirmed := self._confirmed(solution)):
                 return confirmed
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
+
+from packaging.version import Version
 
 from paddle_fit.machine.drivers import can_target
 from paddle_fit.model.build import Build
@@ -17,9 +20,18 @@ from paddle_fit.resolver.rules import judge, rank
 def verdicts(
     builds: Iterable[Build], group: Group, selection: Selection, dead: Collection[str] = ()
 ) -> list[Fit]:
-    platforms = {target.platform for target in group}
-    fits = []
-    for build in selection.admitted(b for b in builds if b.platform in platforms):
+    return [fit for fits in by_release(builds, group, selection, dead) for fit in fits]
+
+
+def by_release(
+    builds: Iterable[Build], group: Group, selection: Selection, dead: Collection[str] = ()
+) -> Iterator[list[Fit]]:
+    """In the same order, and each release is judged only when it is asked for."""
+
+    def age(build: Build) -> tuple[bool, Version]:
+        return build.is_gpu, build.release
+
+    def verdict(build: Build) -> Fit:
         fit, evidence = judge(build, group, selection.system_cuda), build.coverage.evidence
         if build.is_gpu and Evidence.NONE < evidence < selection.min_evidence:
             fit = fit.rejected(Fault.EVIDENCE, Message("rule.weak-evidence", evidence=evidence))
@@ -27,8 +39,12 @@ def verdicts(
             fit = fit.rejected(Fault.UNAVAILABLE, Message("rule.yanked"))
         if fit.file and fit.file.url in dead:
             fit = fit.rejected(Fault.UNAVAILABLE, Message("rule.not-served"))
-        fits.append(fit)
-    return sorted(fits, key=rank, reverse=True)
+        return fit
+
+    platforms = {target.platform for target in group}
+    admitted = selection.admitted(build for build in builds if build.platform in platforms)
+    for _, alike in groupby(sorted(admitted, key=age, reverse=True), age):
+        yield sorted(map(verdict, alike), key=rank, reverse=True)
 
 
 def worth_reading(fit: Fit, group: Group) -> bool:

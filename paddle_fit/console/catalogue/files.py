@@ -2,6 +2,13 @@
 
 SENTENCES = {
     "the-text": "The text",
+    "index-page": "an index page",
+    "the-folder": "the folder",
+    "pip-configuration": "pip's configuration",
+    "the-file": "the file",
+    "a-snapshot": "a matrix snapshot",
+    "snapshot": "snapshot",
+    "requirements-file": "a requirements file",
     "unknown-encoding": "{name} is not in UTF-8, UTF-16, UTF-32, GBK or Windows-1252.",
     "unknown-encoding.hint": "Check that it is the right file, and save it as UTF-8.",
     "unreadable": "Cannot read {what} {path}: {fault}.",
