@@ -10,8 +10,8 @@ import paddle_fit
 from benchmarks.timing import compare, once
 from paddle_fit.commands.lock import lock as lock_project
 from paddle_fit.events import Reporter
+from paddle_fit.model.names import InputNames
 from paddle_fit.planning.context import connect
-from paddle_fit.planning.requests import InputNames
 from tests.support.server import Site
 from tests.support.wheels import wheel
 

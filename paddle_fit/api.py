@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Optional, Union
 
-from paddle_fit.console.callback import Callback
+from paddle_fit.console.callback import Callback, Cancelled
 from paddle_fit.errors import os_errors_as_ours
 from paddle_fit.events import Event
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 
 if TYPE_CHECKING:
     from paddle_fit.console.report import Report
-    from paddle_fit.planning.requests import InputNames
 
 Location = Union[str, "os.PathLike[str]"]
 Several = Union[Location, Sequence[Location]]
@@ -40,7 +41,6 @@ def _options(given: Options | None) -> Options:
 
 
 def _names(requirements: Several, files: Several, constraints: Several) -> InputNames:
-    from paddle_fit.planning.requests import InputNames
 
     return InputNames(*map(_listed, (requirements, files, constraints)))
 
@@ -49,9 +49,17 @@ def _path(location: Location | None) -> Path | None:
     return Path(location) if location else None
 
 
+@contextmanager
+def _reporting(on_event: OnEvent) -> Iterator[Callback]:
+    try:
+        with os_errors_as_ours():
+            yield Callback(on_event)
+    except Cancelled as cancelled:
+        raise cancelled.args[0] from None
+
+
 def _json(on_event: OnEvent, command: Callable[[Callback], Report]) -> Json:
-    reporter = Callback(on_event)
-    with os_errors_as_ours():
+    with _reporting(on_event) as reporter:
         return command(reporter).document(reporter.warnings)
 
 
@@ -64,26 +72,42 @@ def detect(options: Options | None = None, *, output: Location | None = None) ->
 
 
 def resolve(
-    requirements: Sequence[str] = (), options: Options | None = None, *, on_event: OnEvent = None
+    requirements: Sequence[str] = (),
+    options: Options | None = None,
+    *,
+    files: Several = (),
+    constraints: Several = (),
+    on_event: OnEvent = None,
 ) -> Json:
     """The build and its pip command. Raises ``NothingFits``."""
     from paddle_fit.commands.resolve import resolve as run
     from paddle_fit.console.reports import plans
 
     return _json(
-        on_event, lambda to: plans.resolve(run(_options(options), to, _listed(requirements)))
+        on_event,
+        lambda to: plans.resolve(
+            run(_options(options), to, _names(requirements, files, constraints))
+        ),
     )
 
 
 def explain(
-    requirements: Sequence[str] = (), options: Options | None = None, *, on_event: OnEvent = None
+    requirements: Sequence[str] = (),
+    options: Options | None = None,
+    *,
+    files: Several = (),
+    constraints: Several = (),
+    on_event: OnEvent = None,
 ) -> Json:
     """Every candidate, and why it fits or not. ``build`` is None if none does."""
     from paddle_fit.commands.resolve import explain as run
     from paddle_fit.console.reports import plans
 
     return _json(
-        on_event, lambda to: plans.explain(run(_options(options), to, _listed(requirements)))
+        on_event,
+        lambda to: plans.explain(
+            run(_options(options), to, _names(requirements, files, constraints))
+        ),
     )
 
 
@@ -103,8 +127,8 @@ def lock(
     from paddle_fit.commands.lock import lock as run
     from paddle_fit.console.reports import locks
 
-    reporter, names = Callback(on_event), _names(requirements, files, constraints)
-    with os_errors_as_ours():
+    names = _names(requirements, files, constraints)
+    with _reporting(on_event) as reporter:
         result = run(
             _options(options),
             reporter,

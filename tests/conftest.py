@@ -15,6 +15,7 @@ from paddle_fit.cli.main import run
 from paddle_fit.net.http import Http
 from paddle_fit.net.pipconfig import PipConfig
 from tests.support.environments import libraries, machine  # noqa: F401
+from tests.support.locking import lock  # noqa: F401
 from tests.support.server import Site
 
 settings.register_profile(

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from paddle_fit.cli.flags import CANDIDATES, EVERYTHING, MACHINE, SOURCES
 from paddle_fit.console.report import Report
 from paddle_fit.events import Reporter
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 
 if TYPE_CHECKING:
     from paddle_fit.commands.install import Settings
-    from paddle_fit.planning.requests import InputNames
 
 _INPUTS = ("requirements", "files", "constraints", "editable")
 _CHANGING = ("yes", "installer", "break_system_packages", "copy")
@@ -46,10 +46,9 @@ def _path(text: str | None) -> Path | None:
 
 
 def _names(flags: Flags) -> InputNames:
-    from paddle_fit.planning.requests import InputNames
 
     return InputNames(flags.requirements, flags.files, flags.constraints).with_editables(
-        flags.editable
+        getattr(flags, "editable", ())
     )
 
 
@@ -67,22 +66,22 @@ def _detect(options: Options, reporter: Reporter, flags: Flags) -> Report:
     return machines.detect(detect(options, reporter, _path(flags.output)))
 
 
-@_command("resolve", "requirements", "shell")
+@_command("resolve", *_INPUTS[:3], "shell")
 def _resolve(options: Options, reporter: Reporter, flags: Flags) -> Report:
     from paddle_fit.commands.resolve import resolve
 
-    result = resolve(options, reporter, flags.requirements, flags.shell)
+    result = resolve(options, reporter, _names(flags), flags.shell)
     from paddle_fit.console.reports import plans
 
     return plans.resolve(result)
 
 
-@_command("explain", "requirements")
+@_command("explain", *_INPUTS[:3])
 def _explain(options: Options, reporter: Reporter, flags: Flags) -> Report:
     from paddle_fit.commands.resolve import explain
     from paddle_fit.console.reports import plans
 
-    return plans.explain(explain(options, reporter, flags.requirements))
+    return plans.explain(explain(options, reporter, _names(flags)))
 
 
 @_command("lock", *_INPUTS, *_LOCKING, "upgrade_package", "check")

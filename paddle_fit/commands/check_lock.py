@@ -9,10 +9,11 @@ from paddle_fit.errors import NothingFits
 from paddle_fit.events import Reporter
 from paddle_fit.locking.earlier import beyond_the_lock, names_or_recorded, read_complete_lock
 from paddle_fit.model.message import Message, Words
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 from paddle_fit.planning.context import context_for
 from paddle_fit.planning.planner import plan
-from paddle_fit.planning.requests import InputNames, read_inputs, request_for
+from paddle_fit.planning.requests import read_inputs, request_for
 from paddle_fit.planning.search import require_gpus
 
 

@@ -17,13 +17,14 @@ from paddle_fit.locking.earlier import keeping_pins, names_or_recorded, recorded
 from paddle_fit.locking.outputs import require_not_an_input, was_written_by
 from paddle_fit.machine.distributions import assumed_system
 from paddle_fit.model.message import Message
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Resolution
 from paddle_fit.model.request import IndexUse, Request
 from paddle_fit.model.target import Group, Python
 from paddle_fit.planning.context import context_for
 from paddle_fit.planning.planner import plan
-from paddle_fit.planning.requests import InputNames, read_inputs, request_for
+from paddle_fit.planning.requests import read_inputs, request_for
 from paddle_fit.planning.search import require_gpus
 from paddle_fit.planning.sources import Sources
 from paddle_fit.resolver.rules import judge, rank

@@ -18,10 +18,11 @@ from paddle_fit.installing.inventory import Inventory
 from paddle_fit.model.build import Build
 from paddle_fit.model.findings import Finding, Remedy
 from paddle_fit.model.message import Message
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 from paddle_fit.model.target import Group
 from paddle_fit.planning.context import Context, context_inside
-from paddle_fit.planning.requests import InputNames, read_inputs
+from paddle_fit.planning.requests import read_inputs
 from paddle_fit.resolver.undeclared import companions
 
 

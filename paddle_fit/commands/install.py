@@ -31,11 +31,12 @@ from paddle_fit.model.findings import Finding
 from paddle_fit.model.fit import Supply
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.message import Message
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Plan, Resolution
 from paddle_fit.model.request import Request
 from paddle_fit.planning.context import Context, context_inside
-from paddle_fit.planning.requests import InputNames, read_inputs, request_for
+from paddle_fit.planning.requests import read_inputs, request_for
 from paddle_fit.planning.sources import Sources
 
 

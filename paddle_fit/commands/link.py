@@ -9,9 +9,10 @@ from paddle_fit.errors import BadInput
 from paddle_fit.events import Reporter
 from paddle_fit.installing.inventory import Inventory
 from paddle_fit.model.message import Message
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 from paddle_fit.planning.context import context_inside
-from paddle_fit.planning.requests import InputNames, read_inputs
+from paddle_fit.planning.requests import read_inputs
 
 
 def link(options: Options, reporter: Reporter, settings: Settings) -> Installation:

@@ -15,11 +15,12 @@ from paddle_fit.locking.contents import command_line, lock_for
 from paddle_fit.locking.earlier import keeping_pins, names_or_recorded
 from paddle_fit.locking.outputs import require_not_an_input
 from paddle_fit.model.message import Message
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Resolution
 from paddle_fit.planning.context import context_for
 from paddle_fit.planning.planner import plan
-from paddle_fit.planning.requests import InputNames, read_inputs, request_for
+from paddle_fit.planning.requests import read_inputs, request_for
 
 
 class Locked(NamedTuple):

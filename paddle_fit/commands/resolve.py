@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_fit.events import Reporter
@@ -14,6 +13,7 @@ from paddle_fit.threads import Task
 
 if TYPE_CHECKING:
     from paddle_fit.machine.interpreter import Environment
+    from paddle_fit.model.names import InputNames
     from paddle_fit.model.plan import Plan, Resolution
     from paddle_fit.model.shell import Command
     from paddle_fit.planning.refusal import Refusal
@@ -25,9 +25,9 @@ class Resolved(NamedTuple):
 
 
 def resolve(
-    options: Options, reporter: Reporter, requirements: Sequence[str] = (), shell: str | None = None
+    options: Options, reporter: Reporter, names: InputNames, shell: str | None = None
 ) -> Resolved:
-    resolution, environment = _resolve(options, reporter, requirements, every_verdict=False)
+    resolution, environment = _resolve(options, reporter, names, every_verdict=False)
     from paddle_fit.formats.pip_command import pip_command
     from paddle_fit.model.shell import Command, shell_for
 
@@ -43,19 +43,17 @@ def resolve(
     return Resolved(resolution, Command(tuple(pip_command(plan, python, options.index_url)), style))
 
 
-def explain(
-    options: Options, reporter: Reporter, requirements: Sequence[str] = ()
-) -> Resolution | Refusal:
+def explain(options: Options, reporter: Reporter, names: InputNames) -> Resolution | Refusal:
     from paddle_fit.planning.refusal import Refusal
 
     try:
-        return _resolve(options, reporter, requirements, every_verdict=True)[0]
+        return _resolve(options, reporter, names, every_verdict=True)[0]
     except Refusal as refusal:
         return refusal
 
 
 def _resolve(
-    options: Options, reporter: Reporter, requirements: Sequence[str], every_verdict: bool
+    options: Options, reporter: Reporter, names: InputNames, every_verdict: bool
 ) -> tuple[Resolution, Environment | None]:
     # Probing mostly waits for other processes, so the planner is loaded meanwhile.
     machines = Task(lambda: describe(options))
@@ -64,11 +62,12 @@ def _resolve(
     from paddle_fit.model.request import IndexUse
     from paddle_fit.planning.context import context_for
     from paddle_fit.planning.planner import plan
-    from paddle_fit.planning.requests import InputNames, read_inputs, request_for
+    from paddle_fit.planning.requests import read_inputs, request_for
 
     context = context_for(options, reporter, machines.result())
-    request, sources = request_for(context, read_inputs(context, InputNames(requirements)))
+    request, sources = request_for(context, read_inputs(context, names))
     # A pinned snapshot must give the same answer whatever the index holds today.
+    requirements = request.inputs.requirements
     asks_the_index = not options.offline and (requirements or not options.matrix)
     if requirements and not asks_the_index:
         reporter.warn(Message("caution.offline"))

@@ -24,10 +24,11 @@ from paddle_fit.locking.earlier import require_within_the_lock
 from paddle_fit.locking.outputs import require_not_an_input, was_written_by
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Package, Plan
 from paddle_fit.planning.context import context_for
-from paddle_fit.planning.requests import InputNames, request_for
+from paddle_fit.planning.requests import request_for
 from paddle_fit.planning.sources import Sources
 
 

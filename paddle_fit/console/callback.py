@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from paddle_fit.model.plan import Proposal
 
 
+class Cancelled(BaseException):
+    """Carries the callback's own exception past every handler of ours."""
+
+
 class Callback(Reporter):
     """Downloads report from several threads; the callback gets one event at a time."""
 
@@ -28,7 +32,11 @@ class Callback(Reporter):
     ) -> None:
         if self._on_event:
             with self._guard:
-                self._on_event(Event(kind, said([message])[0], done, total))
+                event = Event(kind, said([message])[0], done, total)
+                try:
+                    self._on_event(event)
+                except Exception as error:
+                    raise Cancelled(error) from None
 
     def notice(self, message: Words) -> None:
         self._send("notice", message)

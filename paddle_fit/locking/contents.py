@@ -10,12 +10,12 @@ from paddle_fit.formats.pip_command import flags
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.message import Message
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Package, Plan, Resolution
 from paddle_fit.model.request import Request
 from paddle_fit.model.urls import as_url
 from paddle_fit.planning.channels import without_paddles_channels
-from paddle_fit.planning.requests import InputNames
 from paddle_fit.planning.sources import Sources, named_sources
 from paddle_fit.text import without_credentials
 

@@ -12,10 +12,10 @@ from paddle_fit.formats.lockreader import read_lock, read_record
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import Inputs, canonical
 from paddle_fit.model.message import Message
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.plan import Plan
 from paddle_fit.model.request import Request
 from paddle_fit.planning.context import Context
-from paddle_fit.planning.requests import InputNames
 
 
 def _from_here(name: str, lock: Path) -> str:

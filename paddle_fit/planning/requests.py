@@ -3,39 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from paddle_fit.model.build import GPU_PROJECT
 from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.request import IndexUse, Request
 from paddle_fit.model.tags import markers
 from paddle_fit.model.target import Group
 from paddle_fit.planning.context import Context
 from paddle_fit.planning.selection import selection_for
 from paddle_fit.planning.sources import Sources, open_sources
-
-
-class InputNames(NamedTuple):
-    """The inputs as the user gave them."""
-
-    arguments: Sequence[str] = ()
-    files: Sequence[str] = ()
-    constraints: Sequence[str] = ()
-
-    def with_editables(self, locations: Sequence[str]) -> InputNames:
-        """They are kept, and recorded, as a requirements file has them."""
-        return self._replace(arguments=[*self.arguments, *(f"-e {each}" for each in locations)])
-
-    def as_words(self) -> list[str]:
-        """For a command line."""
-        words = [
-            w
-            for each in self.arguments
-            for w in (each.split(" ", 1) if each[:3] == "-e " else [each])
-        ]
-        for flag, names in (("-r", self.files), ("-c", self.constraints)):
-            words += [word for name in names for word in (flag, name)]
-        return words
 
 
 def read_inputs(context: Context, names: InputNames, groups: Sequence[Group] = ()) -> Inputs:

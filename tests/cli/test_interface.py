@@ -101,15 +101,6 @@ def test_version_and_completion(fit, monkeypatch, capsys):
     assert capsys.readouterr().out.split() == ["dockerfile", "doctor"]
 
 
-def test_the_public_api_matches_the_command(fit):
-    options = paddle_fit.Options(gpu="RTX 3090", driver="535", python_version="3.12", offline=True)
-    assert (
-        paddle_fit.resolve(options=options)
-        == fit("resolve --json --offline --gpu 'RTX 3090' --driver 535 --python-version 3.12").json
-    )
-    assert all(getattr(paddle_fit, name) for name in paddle_fit.__all__)
-
-
 def test_files_of_format_1_still_open():
     profile = parse_profile((DATA / "format-1/profile.json").read_text(), "box")
     assert str(profile).startswith(

@@ -65,6 +65,15 @@ def test_a_library_that_was_forced_open_and_patched_is_not_handed_on(machine, tw
     assert (twins() / "big/libbig.so").read_bytes() == BIG["big/libbig.so"]
 
 
+def test_another_umask_gets_a_library_of_its_own(twins):
+    before = os.umask(0o077)
+    try:
+        status = (twins() / "big/libbig.so").stat()
+    finally:
+        os.umask(before)
+    assert (status.st_nlink, status.st_mode & 0o077) == (1, 0)
+
+
 def test_copy_shares_nothing(twins):
     assert (twins("--copy") / "big/libbig.so").stat().st_nlink == 1
 

@@ -1,5 +1,6 @@
 """Libraries are judged by what loads, and every advised fix changes its finding."""
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -130,6 +131,14 @@ def test_the_hook_never_breaks_an_import(machine, tmp_path, monkeypatch, damage)
     for program in (code + "import importlib.util as u; u.find_spec('paddle')", "import paddle"):
         done = subprocess.run([machine.python, "-c", program], capture_output=True)
         assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_hook_does_not_load_a_library_that_was_cut_short(machine, tmp_path, monkeypatch):
+    machine.run("install")
+    write_files(tmp_path, {"other/libcudnn.so": machine.libraries["cudnn"]})
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "other"))
+    os.truncate(machine.packages / "paddle/libs/libcufft.so", 2000)
+    assert machine.says("import paddle; print('imported')") == "imported"
 
 
 @pytest.mark.parametrize("command", ["link", "doctor --fix"])

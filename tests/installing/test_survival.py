@@ -268,6 +268,21 @@ def test_the_journal_of_release_0_1_is_recovered(scene, then):
     assert then != "copy" or tree(original) == before
 
 
+@pytest.mark.parametrize(("seconds", "stays"), [(-60, False), (60, True)])
+def test_what_the_killed_pip_of_release_0_1_had_finished_is_undone_too(scene, seconds, stays):
+    venv = scene.fresh("venv")
+    scene.pip(venv, "extra")
+    site = next(venv.glob("lib/*/site-packages"))
+    cut_off_release_0_1(scene, venv)
+    path = site / ".paddle-fit-undo/journal"
+    journal = json.loads(path.read_text())
+    journal["written"] += [str(p) for p in site.glob("extra*/**/*") if p.is_file()]
+    path.write_text(json.dumps(journal))
+    os.utime(site / "extra-1.dist-info", (time.time() + seconds,) * 2)
+    scene.recover(venv)
+    assert whole_packages(venv) == {**OLD, **({"extra": "1"} if stays else {})}
+
+
 def test_a_users_file_in_the_journal_of_release_0_1_is_kept(scene, tmp_path):
     venv = scene.fresh("venv")
     write_files(tmp_path, {"checkout/model.py": "uncommitted"})
