@@ -38,6 +38,7 @@ _LISTS = {
 }
 _SWITCHES = (
     "no-index",
+    "no-proxy-env",
     "prefer-binary",
     "require-hashes",
     "no-require-hashes",
@@ -106,6 +107,7 @@ class PipConfig(NamedTuple):
     require_virtualenv: bool = False
     break_system_packages: bool = False
     proxy: str | None = None
+    no_proxy_env: bool = False
     cert: str | None = None
     client_cert: str | None = None
     timeout: float = 15

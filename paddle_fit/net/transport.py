@@ -100,6 +100,7 @@ class _Session(requests.Session):
         super().__init__()
         # Some of Paddle's hosts are reported to refuse clients that are not pip.
         self.headers["User-Agent"] = f"paddle-fit/{__version__} (compatible; pip)"
+        self.trust_env = not config.no_proxy_env
         self._proxy_is_pips = bool(config.proxy)
         self._trusted = {host.lower() for host in config.trusted_hosts}
         self._unverified = _Adapter(_tls_context(config, verify=False))

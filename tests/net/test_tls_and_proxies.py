@@ -190,6 +190,11 @@ def test_no_proxy_exempts_a_host(lock, index, started, certificates):
     assert locked(lock(index(*certificates), PIP_CERT="ca.pem", **variables)) and not proxy.asked
 
 
+def test_pip_can_be_told_to_ignore_the_environments_proxy(lock, index, started):
+    proxy = started(Proxy())
+    assert locked(lock(index(), http_proxy=proxy.url, PIP_NO_PROXY_ENV="1")) and not proxy.asked
+
+
 def test_no_proxy_holds_after_a_redirect(lock, index, started):
     proxy, exempt = started(Proxy()), index()
     exempt.url = exempt.url.replace(HOST, "localhost")
