@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Optional, Union
 
 from paddle_fit.console.callback import Callback, Cancelled
-from paddle_fit.errors import os_errors_as_ours
+from paddle_fit.errors import BadInput, os_errors_as_ours
 from paddle_fit.events import Event
+from paddle_fit.model.message import Message
 from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 
@@ -24,25 +25,37 @@ OnEvent = Optional[Callable[[Event], object]]
 Json = dict[str, Any]
 
 
-def _listed(values: Several) -> list[str]:
-    several = [values] if isinstance(values, (str, os.PathLike)) else values
-    return [os.fspath(each) for each in several]
+def _text(value: object, what: str) -> str:
+    """A number serves too, though not 3.10, which Python reads as 3.1."""
+    is_number = type(value) is int or (type(value) is float and what != "python_version")
+    if not (is_number or isinstance(value, (str, os.PathLike))):
+        raise BadInput(Message("flag.wrong-type", what=what, kind=type(value).__name__))
+    return str(value) if is_number else os.fsdecode(value)  # type: ignore[arg-type]
+
+
+def _listed(values: Several | None, what: str = "a list") -> list[str]:
+    is_several = isinstance(values, Iterable) and not isinstance(values, (str, Options))
+    several: Any = values if is_several else () if values is None else [values]
+    return [_text(each, what) for each in several]
 
 
 def _options(given: Options | None) -> Options:
-    given = given or Options()
-    return given._replace(
-        gpu=_listed(given.gpu),
-        target=_listed(given.target),
-        source=_listed(given.source),
-        python=given.python and os.fspath(given.python),
-        matrix=given.matrix and os.fspath(given.matrix),
-    )
+    if given is not None and not isinstance(given, Options):
+        raise BadInput(Message("flag.not-options", kind=type(given).__name__))
+    fields: dict[str, Any] = (given or Options())._asdict()
+    for name, usual in Options._field_defaults.items():
+        if usual == ():
+            fields[name] = _listed(fields[name], name)
+        elif usual is None and fields[name] is not None:
+            fields[name] = _text(fields[name], name)
+    return Options(**fields)
 
 
 def _names(requirements: Several, files: Several, constraints: Several) -> InputNames:
 
-    return InputNames(*map(_listed, (requirements, files, constraints)))
+    return InputNames(
+        *map(_listed, (requirements, files, constraints), ("requirements", "files", "constraints"))
+    )
 
 
 def _path(location: Location | None) -> Path | None:
@@ -284,6 +297,8 @@ def diagnose(log: str | bytes, options: Options | None = None) -> Json:
     from paddle_fit.commands.diagnose import diagnose as run
     from paddle_fit.console.reports import findings
 
+    if isinstance(log, os.PathLike):
+        raise BadInput(Message("flag.log-is-a-path"))
     content = io.BytesIO(log.encode(errors="replace") if isinstance(log, str) else log)
     return _json(None, lambda to: findings.diagnose(run(_options(options), to, content)))
 

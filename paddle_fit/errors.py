@@ -33,6 +33,11 @@ class PaddleFitError(Exception):
         self.hint = _worded(hint or _hint_for(message))
         super().__init__(self.message)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that it crosses from a worker process: the subclasses take other arguments."""
+        plain = {key: value for key, value in vars(self).items() if key != "verdicts"}
+        return Exception.__new__, (type(self), self.message), {**plain, "cause": self.message}
+
     def add_hint(self, hint: Message) -> None:
         self.hint = f"{self.hint} {_worded(hint)}".lstrip()
 

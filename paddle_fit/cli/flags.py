@@ -24,7 +24,8 @@ class Flag(NamedTuple):
 MACHINE = ("gpu", "driver", "python", "python_version", "platform", "glibc", "target")
 CANDIDATES = ("paddle", "cuda", "pre", "min_evidence")
 SOURCES = ("source", "index_url", "matrix", "offline")
-EVERYTHING = (*MACHINE, *CANDIDATES, "allow_cpu", "system_cuda", *SOURCES)
+STACK = ("torch_backend", "torch_index", "strict_pins", "override")
+EVERYTHING = (*MACHINE, *CANDIDATES, "allow_cpu", "system_cuda", *SOURCES, *STACK)
 
 FLAGS = {
     "gpu": Flag("GPU", repeatable=True),
@@ -44,6 +45,10 @@ FLAGS = {
     "index_url": Flag("URL"),
     "matrix": Flag("ID|FILE"),
     "offline": Flag(),
+    "torch_backend": Flag("NAME"),
+    "torch_index": Flag("URL"),
+    "strict_pins": Flag(),
+    "override": Flag("REQ", repeatable=True),
     "json": Flag(),
     "requirements": Flag("[REQ]...", True, positional=True),
     "files": Flag("FILE", True, "-r", "requirement"),
@@ -95,6 +100,8 @@ def value_of(key: str, given: Any) -> Any:
     if not flag.repeatable:
         return given
     fallback = "" if flag.positional else os.environ.get(variable(key), "")
+    # A requirement has commas of its own: numpy>=1.26,<2 and jax[cuda12,k8s].
+    separator = r"\n|,(?=\s*[A-Za-z])(?![^\[]*\])" if key == "override" else r"[,\n]"
     return list(given or ()) or [
-        each.strip() for each in re.split(r"[,\n]", fallback) if each.strip()
+        each.strip() for each in re.split(separator, fallback) if each.strip()
     ]

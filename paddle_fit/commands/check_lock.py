@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from paddle_fit.errors import NothingFits
 from paddle_fit.events import Reporter
-from paddle_fit.locking.earlier import beyond_the_lock, names_or_recorded, read_complete_lock
+from paddle_fit.locking.earlier import beyond_the_lock, read_complete_lock
+from paddle_fit.locking.record import Recipe, as_its_maker_had_them, given_or_recorded
 from paddle_fit.model.message import Message, Words
 from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
@@ -25,9 +26,10 @@ class LockCheck(NamedTuple):
 def check_lock(options: Options, reporter: Reporter, names: InputNames, path: Path) -> LockCheck:
     if not path.exists():
         return LockCheck(path, [Message("lock.absent", path=path)])
-    context = context_for(options, reporter)
+    names, options = given_or_recorded(Recipe(names, options), path, Reporter(), strict=False)
+    context = context_for(as_its_maker_had_them(options, path), reporter)
     pins = read_complete_lock(path, context)
-    inputs = read_inputs(context, names_or_recorded(names, path, Reporter(), strict=False))
+    inputs = read_inputs(context, names)
     as_constraints = (each._replace(origin=path.name) for each in pins.requirements)
     inputs = inputs._replace(
         constraints=(*inputs.constraints, *as_constraints),

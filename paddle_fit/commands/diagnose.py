@@ -12,7 +12,7 @@ from paddle_fit.diagnosing.logs import Diagnosis, diagnose_log, target_of
 from paddle_fit.errors import NothingFits
 from paddle_fit.events import Reporter
 from paddle_fit.files import unreadable
-from paddle_fit.formats.pip_command import pip_command
+from paddle_fit.formats.pip_command import pip_commands
 from paddle_fit.machine.describe import overridden, platform_of, python_named
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.findings import Fix, Remedy
@@ -77,7 +77,7 @@ def _reinstalling(target: Target, options: Options, sources: Sources) -> Message
     shell, build = target.platform.shell, answer.build
     lines = [
         Command(("python", "-m", "pip", "uninstall", "-y", *PROJECTS), shell),
-        Command(tuple(pip_command(answer)), shell),
+        *(Command(tuple(words), shell) for words in pip_commands(answer)),
         Message("fix.that-is", build=build, evidence=build.coverage.evidence, target=target),
         answer.supply_step,
     ]

@@ -13,8 +13,9 @@ from paddle_fit.formats import dockerfile as template
 from paddle_fit.formats.dockerfile import LINKER_NAME, Base
 from paddle_fit.formats.lockfile import LOCK_NAME, pip_flags, requirements_lock
 from paddle_fit.locking.contents import command_line, lock_for
-from paddle_fit.locking.earlier import keeping_pins, names_or_recorded, recorded_names
+from paddle_fit.locking.earlier import keeping_pins
 from paddle_fit.locking.outputs import require_not_an_input, was_written_by
+from paddle_fit.locking.record import Recipe, given_or_recorded, recorded
 from paddle_fit.machine.distributions import assumed_system
 from paddle_fit.model.message import Message
 from paddle_fit.model.names import InputNames
@@ -28,6 +29,7 @@ from paddle_fit.planning.requests import read_inputs, request_for
 from paddle_fit.planning.search import require_gpus
 from paddle_fit.planning.sources import Sources
 from paddle_fit.resolver.rules import judge, rank
+from paddle_fit.stack.torch_builds import TORCH
 
 DOCKERFILE = "Dockerfile"
 
@@ -51,11 +53,12 @@ def dockerfile(
     no_hashes: bool = False,
     upgrade: bool = False,
 ) -> Image:
+    earlier = folder and folder / LOCK_NAME
+    names, options = recipe = given_or_recorded(Recipe(names, options), earlier, reporter)
     if options.glibc:
         raise BadInput(Message("lock.glibc-of-image"))
-    context, earlier = context_for(options, reporter), folder and folder / LOCK_NAME
+    context = context_for(options, reporter)
     inside = {base: _inside(base, context.group) for base in template.bases(context.group.python)}
-    names = names_or_recorded(names, earlier, reporter)
     inputs = read_inputs(context, names, list(inside.values()))
     if folder:
         outputs = [folder / name for name in (LOCK_NAME, LINKER_NAME, DOCKERFILE)]
@@ -83,7 +86,7 @@ def dockerfile(
     ):
         reporter.warn(Message("lock.local-file-in-image", name=local.name, url=local.links[0].url))
     if folder:
-        lock = lock_for(resolution, request, sources, names, command, options, no_hashes)
+        lock = lock_for(resolution, request, sources, recipe, command, earlier, no_hashes)
         files = {
             LOCK_NAME: requirements_lock(lock),
             LINKER_NAME: template.linker_text(),
@@ -99,8 +102,8 @@ def _require_ours(folder: Path, names: InputNames, step: bool) -> None:
     if not step and existing.exists() and not was_written_by(existing, "dockerfile"):
         raise BadInput(Message("lock.foreign-dockerfile", path=existing))
     if lock.exists() and not was_written_by(lock, "dockerfile"):
-        recorded = recorded_names(lock)
-        if recorded is None or recorded.as_words() != names.as_words():
+        earlier = recorded(lock)
+        if earlier is None or earlier.names.as_words() != names.as_words():
             raise BadInput(Message("lock.foreign-lock", path=lock))
 
 
@@ -122,6 +125,9 @@ def _offers(
 ) -> list[tuple[Resolution, Base]]:
     """Each base that carries a build, judged by the matrix alone; the best build first."""
     by_glibc: dict[object, Resolution | NothingFits] = {}
+    if request.index_use is not IndexUse.NONE:  # Its torch may not be PyPI's.
+        others = tuple(each for each in request.inputs.requirements if each.name != TORCH)
+        request = request._replace(inputs=request.inputs._replace(requirements=others))
     for base, group in inside.items():
         try:
             if base.glibc not in by_glibc:

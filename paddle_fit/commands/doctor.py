@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from paddle_fit.commands.install import Settings, change_environment, environment_held
-from paddle_fit.diagnosing import examination
+from paddle_fit.diagnosing import examination, stack_examination
 from paddle_fit.diagnosing.failures import check_findings, no_gpu_finding
 from paddle_fit.diagnosing.fixes import with_commands
 from paddle_fit.errors import NothingFits
@@ -15,8 +15,9 @@ from paddle_fit.installing.access import was_cut_off
 from paddle_fit.installing.check import Check, check_installation
 from paddle_fit.installing.installed import Distribution
 from paddle_fit.installing.inventory import Inventory
+from paddle_fit.installing.pairs import check_pairs, frameworks_among, to_import_first
 from paddle_fit.model.build import Build
-from paddle_fit.model.findings import Finding, Remedy
+from paddle_fit.model.findings import Finding, Reinstall, Remedy
 from paddle_fit.model.message import Message
 from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
@@ -36,6 +37,8 @@ class Examination(NamedTuple):
     blames_a_library: bool = False
     fixed: Sequence[str] = ()
     """The causes that a repair has removed."""
+    to_replace: Sequence[str] = ()
+    """The frameworks at fault, which a repair names so that they may change."""
 
 
 def doctor(options: Options, reporter: Reporter, repair: Settings | None = None) -> Examination:
@@ -47,9 +50,10 @@ def doctor(options: Options, reporter: Reporter, repair: Settings | None = None)
     repair = repair._replace(replace_libraries=before.blames_a_library and not options.system_cuda)
     try:
         with environment_held(context, repair):
-            change_environment(
-                context, read_inputs(context, InputNames()), repair._replace(prove=False)
-            )
+            inputs = read_inputs(context, InputNames(before.to_replace))
+            # Only the check can tell which order of imports to arrange.
+            needs_order = bool(before.check and to_import_first(before.check))
+            change_environment(context, inputs, repair._replace(prove=needs_order))
     except NothingFits as refusal:
         lines = [*refusal.reasons, *refusal.suggestions]
         reporter.notice(Message("finding.cannot-fix", cause=refusal.cause, lines=lines))
@@ -92,10 +96,16 @@ def _examine(context: Context) -> Examination:
     findings = examination.examine(
         examination.Installation(environment, packages, build, group, system)
     )
+    misfits = list(stack_examination.misfits(inventory, group))
+    findings += [
+        *map(stack_examination.misfit_finding, misfits),
+        *stack_examination.overwritten_files(packages),
+    ]
     context.reporter.notice(Message("finding.computing"))
     modules = sorted(packages.keys() & set(companions()))
     check = check_installation(environment.executable, build.is_gpu, modules)
-    findings += check_findings(check, build, findings)
+    check_pairs(check, environment.executable, frameworks_among(packages))
+    findings += check_findings(check, build, findings, [fit.build.project for fit in misfits])
     is_blind = not group.gpus or ("cpu" in check.devices and not check.gpu_count)
     if build.is_gpu and is_blind and not options.names_the_gpus:
         findings.append(no_gpu_finding(group))
@@ -106,4 +116,7 @@ def _examine(context: Context) -> Examination:
         build,
         check,
         any(each.blames_a_library for each in findings),
+        to_replace=sorted(
+            {name for f in findings if isinstance(f.fix, Reinstall) for name in f.fix.packages}
+        ),
     )

@@ -21,10 +21,16 @@ from paddle_fit.installing.changes import Changes, changes_for
 from paddle_fit.installing.check import Check
 from paddle_fit.installing.inventory import Inventory
 from paddle_fit.installing.linking import link
+from paddle_fit.installing.pairs import to_import_first
 from paddle_fit.installing.preparation import Destination, Prepared, prepare
 from paddle_fit.installing.proof import prove
 from paddle_fit.installing.staging import require_file_lists
-from paddle_fit.locking.earlier import read_complete_lock, require_within_the_lock
+from paddle_fit.locking.earlier import (
+    read_complete_lock,
+    require_within_the_lock,
+    with_policy_of_lock,
+)
+from paddle_fit.locking.record import as_its_maker_had_them
 from paddle_fit.machine.system import with_libraries_tried
 from paddle_fit.model.dependency import PADDLE
 from paddle_fit.model.findings import Finding
@@ -77,8 +83,10 @@ class Installation(NamedTuple):
 def install(
     options: Options, reporter: Reporter, names: InputNames, settings: Settings
 ) -> Installation:
-    context = context_inside(options, reporter)
+    context = context_inside(options_for(options, settings), reporter)
     inputs = read_install_inputs(context, names, settings)
+    if context.http.config.upgrade and not settings.lock_file:
+        settings = settings._replace(upgrade=True)
     with environment_held(context, settings):
         return change_environment(context, inputs, settings)
 
@@ -94,7 +102,11 @@ def change_environment(context: Context, inputs: Inputs, settings: Settings) -> 
     linked = _carry_out(prepared, inputs, inventory, sources, settings)
     plan = prepared.resolution.only
     always = settings.keep_paddle or bool(prepared.changes.additions)
-    check = prove(context, plan, inputs, always) if settings.prove else None
+    check = prove(context, plan, inputs, prepared.changes, always) if settings.prove else None
+    if check and (first := to_import_first(check)) and inventory.will_own_paddle(prepared.changes):
+        context.reporter.notice(Message("install.imported-first", modules=first))
+        link(context.environment, [*plan.link_arguments, *(f"--first={each}" for each in first)])
+        check = prove(context, plan, inputs, prepared.changes, always=True)
     findings = _findings(check, plan, context, settings) if check else []
     return outcome._replace(
         applied=True,
@@ -107,6 +119,10 @@ def change_environment(context: Context, inputs: Inputs, settings: Settings) -> 
     )
 
 
+def options_for(options: Options, settings: Settings) -> Options:
+    return as_its_maker_had_them(options, settings.lock_file) if settings.lock_file else options
+
+
 def read_install_inputs(context: Context, names: InputNames, settings: Settings) -> Inputs:
     lock_file = settings.lock_file
     if lock_file and (names.arguments or names.files or settings.upgrade):
@@ -115,7 +131,9 @@ def read_install_inputs(context: Context, names: InputNames, settings: Settings)
     if lock_file:
         pins = read_complete_lock(lock_file, context)
         inputs = pins._replace(
-            constraints=inputs.constraints, options=(*inputs.options, *pins.options)
+            constraints=inputs.constraints,
+            options=(*inputs.options, *pins.options),
+            overrides=inputs.overrides,
         )
     return inputs._replace(
         options=(*inputs.options, *[("--require-hashes", "")] * settings.require_hashes)
@@ -146,6 +164,9 @@ def _request(
     context: Context, inputs: Inputs, inventory: Inventory, settings: Settings
 ) -> tuple[Request, Sources]:
     request, sources = request_for(context, inputs)
+    request = with_policy_of_lock(request, settings.lock_file)
+    if settings.keep_paddle:
+        request = request._replace(stack=request.stack._replace(refuses_misfits=False))
     system = context.group.oldest.system
     if settings.replace_libraries:
         system = system._replace(cuda_libraries={})

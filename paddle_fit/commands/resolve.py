@@ -13,6 +13,7 @@ from paddle_fit.threads import Task
 
 if TYPE_CHECKING:
     from paddle_fit.machine.interpreter import Environment
+    from paddle_fit.model.inputs import Inputs
     from paddle_fit.model.names import InputNames
     from paddle_fit.model.plan import Plan, Resolution
     from paddle_fit.model.shell import Command
@@ -21,15 +22,19 @@ if TYPE_CHECKING:
 
 class Resolved(NamedTuple):
     resolution: Resolution
-    command: Command
+    commands: list[Command]
+    """To be run in turn."""
 
 
 def resolve(
     options: Options, reporter: Reporter, names: InputNames, shell: str | None = None
 ) -> Resolved:
-    resolution, environment = _resolve(options, reporter, names, every_verdict=False)
-    from paddle_fit.formats.pip_command import pip_command
+    resolution, inputs, environment = _resolve(options, reporter, names, every_verdict=False)
+    from paddle_fit.formats.pip_command import pip_commands
+    from paddle_fit.model.dependency import users_dependencies
     from paddle_fit.model.shell import Command, shell_for
+    from paddle_fit.model.tags import markers
+    from paddle_fit.planning.channels import index_lines
 
     plan, python = resolution.only, "python"
     style = shell_for(plan.group.platform, shell)
@@ -38,9 +43,14 @@ def resolve(
         and not options.describes_another_machine
         and (options.python or not options.target)
     ):
-        _warn_of_an_installed_paddle(environment, plan, reporter)
+        _warn_of_what_is_installed(environment, plan, reporter)
         python = _name_for(environment.executable)
-    return Resolved(resolution, Command(tuple(pip_command(plan, python, options.index_url)), style))
+    lines = index_lines(inputs.options)
+    if options.index_url:
+        lines = [("--index-url", options.index_url), *(e for e in lines if e[0] != "--index-url")]
+    constraints = users_dependencies(inputs.constraints, markers(plan.group))
+    commands = pip_commands(plan, python, lines, constraints)
+    return Resolved(resolution, [Command(tuple(words), style) for words in commands])
 
 
 def explain(options: Options, reporter: Reporter, names: InputNames) -> Resolution | Refusal:
@@ -54,7 +64,7 @@ def explain(options: Options, reporter: Reporter, names: InputNames) -> Resoluti
 
 def _resolve(
     options: Options, reporter: Reporter, names: InputNames, every_verdict: bool
-) -> tuple[Resolution, Environment | None]:
+) -> tuple[Resolution, Inputs, Environment | None]:
     # Probing mostly waits for other processes, so the planner is loaded meanwhile.
     machines = Task(lambda: describe(options))
     if not options.describes_another_machine:
@@ -65,15 +75,19 @@ def _resolve(
     from paddle_fit.planning.requests import read_inputs, request_for
 
     context = context_for(options, reporter, machines.result())
-    request, sources = request_for(context, read_inputs(context, names))
+    request, sources = request_for(context, read_inputs(context, names), complete=False)
     # A pinned snapshot must give the same answer whatever the index holds today.
     requirements = request.inputs.requirements
     asks_the_index = not options.offline and (requirements or not options.matrix)
-    if requirements and not asks_the_index:
-        reporter.warn(Message("caution.offline"))
     index = IndexUse.IF_IT_ANSWERS if asks_the_index else IndexUse.NONE
-    request = request._replace(index_use=index, complete=False, every_verdict=every_verdict)
-    return plan(request, sources), context.served
+    if requirements and request.stack.torch_backend:
+        index = (
+            IndexUse.REQUIRED
+        )  # Only PyTorch's index knows the addresses that pip must be given.
+    elif requirements and not asks_the_index:
+        reporter.warn(Message("caution.offline"))
+    request = request._replace(index_use=index, every_verdict=every_verdict)
+    return plan(request, sources), request.inputs, context.served
 
 
 def _name_for(executable: str) -> str:
@@ -84,10 +98,13 @@ def _name_for(executable: str) -> str:
     return "python" if is_usual else executable
 
 
-def _warn_of_an_installed_paddle(environment: Environment, plan: Plan, reporter: Reporter) -> None:
+def _warn_of_what_is_installed(environment: Environment, plan: Plan, reporter: Reporter) -> None:
     """pip keeps another build of the same version, and installs over the other package."""
     from paddle_fit.model.build import PROJECTS
 
+    for info in environment.site.glob("torch-*.dist-info"):
+        if "torch" not in {release.name for release in plan.releases} and plan.nvidia_packages:
+            reporter.warn(Message("caution.torch-unseen", version=info.stem.partition("-")[2]))
     for info in environment.site.glob("paddlepaddle*.dist-info"):
         project, _, version = info.stem.partition("-")
         name = project.replace("_", "-")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paddle_fit.cache import upkeep
-from paddle_fit.commands.install import Installation, Settings, read_install_inputs
+from paddle_fit.commands.install import Installation, Settings, options_for, read_install_inputs
 from paddle_fit.errors import BadInput
 from paddle_fit.events import Reporter
 from paddle_fit.files import write_atomically
@@ -20,8 +20,9 @@ from paddle_fit.installing.building import Builder
 from paddle_fit.installing.changes import Changes, changes_for
 from paddle_fit.installing.preparation import Destination, Prepared, prepare
 from paddle_fit.locking.contents import command_line
-from paddle_fit.locking.earlier import require_within_the_lock
+from paddle_fit.locking.earlier import require_within_the_lock, with_policy_of_lock
 from paddle_fit.locking.outputs import require_not_an_input, was_written_by
+from paddle_fit.locking.record import Recipe, record_of
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message
 from paddle_fit.model.names import InputNames
@@ -47,12 +48,14 @@ def wheelhouse(
             require_within_the_lock(plan, inputs)
         return changes_for(plan)
 
+    options = options_for(options, settings)
     context, own_lock = context_for(options, reporter), folder / LOCK_NAME
     inputs = read_install_inputs(context, names, settings)
     require_not_an_input([own_lock, folder / LINKER_NAME], inputs, options)
     if own_lock.exists() and not was_written_by(own_lock, "install .*--download-only"):
         raise BadInput(Message("install.foreign-lock", path=own_lock))
     request, sources = request_for(context, inputs)
+    request = with_policy_of_lock(request, lock_file)
     with upkeep.using(sources.http.cache):
         destination = Destination(folder, fetch.as_published, changes)
         prepared = prepare(request._replace(fresh=settings.upgrade), sources, destination, dry_run)
@@ -66,7 +69,8 @@ def wheelhouse(
     plan, more = prepared.resolution.only, ["--lock", str(lock_file)] if lock_file else []
     command = command_line("install", names, options, [*more, "--download-only", str(folder)])
     at_hand = [("--no-index", ""), ("--find-links", ".")]
-    lock = Lock(plan, prepared.resolution.matrix_id, packages, command, names._asdict(), at_hand)
+    record = record_of(Recipe(names, options), plan, own_lock)
+    lock = Lock(plan, prepared.resolution.matrix_id, packages, command, record, at_hand)
     if plan.link_arguments:
         write_atomically(folder / LINKER_NAME, linker_text())
     write_atomically(own_lock, requirements_lock(lock, by_name=True))

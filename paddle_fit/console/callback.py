@@ -35,7 +35,7 @@ class Callback(Reporter):
                 event = Event(kind, said([message])[0], done, total)
                 try:
                     self._on_event(event)
-                except Exception as error:
+                except BaseException as error:
                     raise Cancelled(error) from None
 
     def notice(self, message: Words) -> None:

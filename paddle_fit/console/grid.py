@@ -37,8 +37,9 @@ def _marks(build: Build, columns: Sequence[Capability]) -> tuple[str, ...]:
     coverage = build.coverage
     if not coverage.evidence:
         return ("?",) * len(columns)
+    absent = "-" if coverage.evidence is Evidence.INFERRED else "."
     return tuple(
-        _MARKS[coverage.evidence] if coverage.runs_on(column) else "." for column in columns
+        _MARKS[coverage.evidence] if coverage.runs_on(column) else absent for column in columns
     )
 
 

@@ -13,15 +13,18 @@ from paddle_fit.installing.integrity import has_lost_files
 from paddle_fit.machine.interpreter import Environment
 from paddle_fit.machine.system import detect_system, with_libraries_tried
 from paddle_fit.model import shell
-from paddle_fit.model.build import Build
+from paddle_fit.model.build import PROJECTS, Build
 from paddle_fit.model.dependency import PADDLE, Dependency, declared_dependencies
-from paddle_fit.model.findings import Finding, Fix, Remedy
+from paddle_fit.model.findings import Finding, Fix, Reinstall, Remedy
 from paddle_fit.model.fit import Fault, Supply
 from paddle_fit.model.message import Message
 from paddle_fit.model.tags import markers
 from paddle_fit.model.target import Group, Library, System
 from paddle_fit.resolver import cuda_supply, undeclared
+from paddle_fit.resolver.installed_stack import library_requirements
+from paddle_fit.resolver.one_set import relaxed
 from paddle_fit.resolver.rules import judge
+from paddle_fit.stack.libraries import is_nvidias
 from paddle_fit.wheel.archive import LINK_MANIFEST
 
 MIN_SHARED_MEMORY = 1 << 30
@@ -130,14 +133,15 @@ def _dependencies(installation: Installation) -> Iterator[tuple[Distribution | N
         *declared_dependencies(build.requires, environment),
     )
     yield from ((None, each) for each in own)
+    releases = {name: each.release for name, each in installation.packages.items()}
     for owner in installation.packages.values():
         for each in undeclared.dependencies_of_installed(owner.release, environment):
-            if (
-                each.why
-                or each.name.startswith("nvidia-")
-                or (each.name == PADDLE and each.specifier)
-            ):
+            if each.why or (each.name == PADDLE and each.specifier):
                 yield owner, each
+        if owner.release.name not in PROJECTS:
+            yield from (
+                (owner, e) for e in library_requirements(owner.release, releases, environment)
+            )
 
 
 def _shortfall(installation: Installation, dependency: Dependency) -> Message | None:
@@ -147,7 +151,7 @@ def _shortfall(installation: Installation, dependency: Dependency) -> Message | 
         return None if is_met else Message("finding.paddle-is", version=build.version)
     if present is None:
         return Message("finding.absent")
-    if not dependency.specifier.contains(present.release.version, prereleases=True):
+    if not relaxed(dependency).specifier.contains(present.release.version, prereleases=True):
         return Message("finding.present", package=present)
     return Message("finding.lost-its-files", package=present) if has_lost_files(present) else None
 
@@ -169,7 +173,13 @@ def _requirements(installation: Installation) -> Iterator[Finding]:
                 "finding.needs-because", who=who, requirement=text, why=dependency.why
             )
         fix: Fix = Remedy.REINSTALL
-        if not owner and "pip" in installation.packages and evidence.id != "finding.lost-its-files":
+        if owner and name.startswith("nvidia-") and not is_nvidias(owner.release.name):
+            fix = Reinstall((owner.release.name,))
+        # pip would put Paddle's own pin under a framework that needs a newer library.
+        is_plain = not owner and not (
+            name.startswith("nvidia-") and "torch" in installation.packages
+        )
+        if is_plain and "pip" in installation.packages and evidence.id != "finding.lost-its-files":
             words = (environment.executable, "-m", "pip", "install", text)
             fix = shell.Command(words, shell.shell_for(environment.platform))
         yield Finding(cause, message, fix, evidence)

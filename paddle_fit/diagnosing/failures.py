@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from paddle_fit.diagnosing.logs import diagnose_log
 from paddle_fit.installing.check import Check, Failure
+from paddle_fit.installing.pairs import ALONE, ORDER, TOGETHER, frameworks_among, to_import_first
 from paddle_fit.model.build import Build
 from paddle_fit.model.findings import Finding, Fix, Remedy
 from paddle_fit.model.message import Message
@@ -36,11 +37,38 @@ def _explain(failure: Failure, build: Build) -> Finding:
     return finding("check-failed", Message("finding.unknown"), Message("fix.report"))
 
 
-def check_findings(check: Check, build: Build, earlier: Sequence[Finding] = ()) -> list[Finding]:
-    """Those that the earlier findings do not already explain."""
+def _of_a_pair(failure: Failure, check: Check) -> Finding:
+    stage, _, module = failure.stage.partition(":")
+    if stage == ALONE:
+        message = Message("finding.fails-alone", module=module)
+        return Finding(
+            "framework-broken", message, Message("fix.framework", module=module), failure.message
+        )
+    if stage == TOGETHER:
+        message = Message("finding.neither-order", module=module)
+        return Finding(
+            "framework-clash", message, Message("fix.apart", module=module), failure.message
+        )
+    first, second = (module, "paddle") if module in to_import_first(check) else ("paddle", module)
+    fix: Fix = (
+        Remedy.LINK if first == module else Message("fix.import-first", first=first, second=second)
+    )
+    message = Message("finding.one-order", first=first, second=second)
+    return Finding("import-order", message, fix, failure.message)
+
+
+def check_findings(
+    check: Check, build: Build, earlier: Sequence[Finding] = (), misfits: Sequence[str] = ()
+) -> list[Finding]:
+    """Those that the earlier findings, or the packages known not to fit, do not explain."""
     found: list[Finding] = []
     wrong_on_cpu = any(each.wrong_values and each.stage == "cpu" for each in check.failures)
     for failure in check.failures:
+        stage, _, module = failure.stage.partition(":")
+        if stage in (ALONE, TOGETHER, ORDER):
+            if module not in frameworks_among(misfits):
+                found.append(_of_a_pair(failure, check))
+            continue
         finding = _explain(failure, build)
         causes = {each.cause for each in (*earlier, *found)}
         repeats = finding.cause in causes and failure.stage != "zlib"

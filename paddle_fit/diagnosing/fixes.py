@@ -8,7 +8,7 @@ from paddle_fit.formats.pip_command import flags
 from paddle_fit.installing.integrity import wheels_are_linked
 from paddle_fit.installing.inventory import Inventory
 from paddle_fit.model.build import Build
-from paddle_fit.model.findings import LIBRARY_CAUSES, Finding, Fix, Remedy
+from paddle_fit.model.findings import LIBRARY_CAUSES, Finding, Fix, Reinstall, Remedy
 from paddle_fit.model.fit import Supply
 from paddle_fit.model.message import Message
 from paddle_fit.model.options import Options
@@ -41,6 +41,8 @@ def with_commands(
         )
 
     def fix_for(finding: Finding) -> Fix:
+        if isinstance(finding.fix, Reinstall):
+            return command("install", *finding.fix.packages)
         if not isinstance(finding.fix, Remedy):
             return finding.fix
         if paddle and paddle in inventory.ahead:

@@ -30,19 +30,15 @@ class Lock(NamedTuple):
     packages: Sequence[Package]
     """The plan's, with a hash on every link that is to be listed."""
     command: Sequence[str]
-    inputs: Mapping[str, Sequence[str]]
-    """The arguments, files and constraints, as the user named them."""
+    made_from: Mapping[str, Any]
+    """The inputs and flags, as the user gave them."""
     index_options: Sequence[tuple[str, str]] = ()
     hashed: bool = True
     editables: Collection[str] = ()
 
     @property
     def record(self) -> dict[str, Any]:
-        clean = {
-            key: [without_credentials(each) for each in values]
-            for key, values in self.inputs.items()
-        }
-        return {"format": FORMAT, "matrix": self.matrix_id, **clean}
+        return {"format": FORMAT, "matrix": self.matrix_id, **self.made_from}
 
 
 def pip_flags(plan: Plan, hashed: bool) -> list[str]:
@@ -72,6 +68,8 @@ def _header(lock: Lock, install: str) -> list[str]:
         "",
         f"Install with `paddle-fit install --lock FILE`, or with `{install}`.",
     ]
+    if plan.departures:
+        lines.append("Some pins are relaxed or overridden, so the installer must not resolve.")
     if plan.link_arguments:
         lines.append("After pip or uv, run `paddle-fit link`.")
     return [comment(say(line)) for line in (*lines, *plan.users_steps)]

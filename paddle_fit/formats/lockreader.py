@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from paddle_fit.errors import BadInput
@@ -17,7 +20,9 @@ from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.dependency import pins_exactly
 from paddle_fit.model.inputs import Inputs, UserRequirement
 from paddle_fit.model.message import Message
+from paddle_fit.model.options import Options
 from paddle_fit.model.target import Target
+from paddle_fit.model.urls import filename_of
 from paddle_fit.net.http import Http
 
 _HINT = Message("lockfile.write-again")
@@ -25,6 +30,8 @@ _HINT = Message("lockfile.write-again")
 
 class Locked(NamedTuple):
     inputs: Inputs
+    targets: list[str]
+    """The lines of its header that describe them."""
 
     @property
     def paddle(self) -> UserRequirement | None:
@@ -32,24 +39,66 @@ class Locked(NamedTuple):
 
     @property
     def versions(self) -> dict[str, Version]:
-        return {
+        versions = {
             each.name: Version(clause.version)
             for each in self.inputs.requirements
             for clause in each.requirement.specifier
             if clause.operator == "==" and "*" not in clause.version
         }
+        for each in self.inputs.requirements:
+            with suppress(ValueError):
+                if each.requirement.url and each.name not in PROJECTS:
+                    versions[each.name] = parse_wheel_filename(filename_of(each.requirement.url))[1]
+        return versions
+
+    @property
+    def unpinned(self) -> list[str]:
+        return [
+            each.name
+            for each in self.inputs.requirements
+            if not (each.requirement.url or pins_exactly(each.requirement.specifier))
+        ]
 
     def require_complete(self, path: Path) -> None:
-        loose = [
-            e.name
-            for e in self.inputs.requirements
-            if not (e.requirement.url or pins_exactly(e.requirement.specifier))
-        ]
+        loose = self.unpinned
         if loose or not self.paddle:
             raise BadInput(
                 Message("lockfile.not-a-lock", path=path, name=loose[0] if loose else "Paddle"),
                 _HINT,
             )
+
+
+def _flags_in_the_header(text: str) -> dict[str, Any]:
+    """Release 0.1 had them only in its command."""
+    found: dict[str, Any] = {}
+    line = re.search(r"(?m)^\W*# command: (paddle-fit .*)", text)
+    with suppress(ValueError):
+        words = shlex.split(line[1]) if line else []
+        for word, value in zip(words, [*words[1:], ""]):
+            key = word.removeprefix("--").replace("-", "_")
+            if word.startswith("--") and key in Options._fields:
+                usual = Options._field_defaults[key]
+                found[key] = usual is False or (
+                    [*found.get(key, ()), value] if usual == () else value
+                )
+    return found
+
+
+def _require_well_formed(record: dict[str, Any]) -> None:
+    kinds: dict[type, type] = {bool: bool, tuple: list, type(None): str}
+    expected: dict[str, type] = {
+        "arguments": list,
+        "files": list,
+        "constraints": list,
+        "folder": str,
+    }
+    expected.update({key: kinds[type(usual)] for key, usual in Options._field_defaults.items()})
+    for key, value in (*record.items(), *record["flags"].items()):
+        items = value if isinstance(value, list) else ()
+        if key in expected and not (
+            isinstance(value, expected[key]) and all(isinstance(e, str) for e in items)
+        ):
+            raise ValueError(key)
 
 
 def _opened(path: Path) -> tuple[dict[str, Any], dict[str, Any] | None]:
@@ -63,9 +112,9 @@ def _opened(path: Path) -> tuple[dict[str, Any], dict[str, Any] | None]:
             line = re.search(rf"(?mi)^\s*{RECORD_PREFIX}(.*)", text)
             document, record = None, json.loads(line[1]) if line else {}
         require_known_format(record.get("format", FORMAT), FORMAT, path, Message("lockfile.lock"))
-        for key in ("arguments", "files", "constraints"):
-            if not isinstance(record.get(key, []), list):
-                raise ValueError(key)
+        if record:
+            record.setdefault("flags", _flags_in_the_header(text))
+            _require_well_formed(record)
     return record, document
 
 
@@ -75,11 +124,14 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def read_lock(path: Path, http: Http, target: Target) -> Locked:
+    targets = re.findall(
+        r"(?m)^# target: .*?(?=\s*$)", read_text(path, Message("lockfile.the-lock"))
+    )
     if (document := _opened(path)[1]) is not None:
         from paddle_fit.formats.pylock_reader import pylock_inputs
 
         with malformed_as(Message("lockfile.damaged", path=path), _HINT):
-            return Locked(pylock_inputs(document, path, target))
+            return Locked(pylock_inputs(document, path, target), targets)
     reader = Reader(http)
     reader.add_file(str(path))
-    return Locked(reader.inputs)
+    return Locked(reader.inputs, targets)

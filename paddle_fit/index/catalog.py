@@ -19,10 +19,12 @@ from paddle_fit.events import Reporter
 from paddle_fit.files import unreadable
 from paddle_fit.index.listings import Listed, Listings
 from paddle_fit.index.requires import metadata_of
+from paddle_fit.model.build import Build, parse_version
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message, Words
 from paddle_fit.model.opposites import ALL
+from paddle_fit.model.platform import Platform
 from paddle_fit.model.release import Metadata, Release, allows_python
 from paddle_fit.model.urls import (
     as_url,
@@ -34,7 +36,8 @@ from paddle_fit.model.urls import (
 from paddle_fit.net.http import Http
 from paddle_fit.net.pages import folder_links
 from paddle_fit.net.pipvalues import parse_time
-from paddle_fit.threads import Task
+from paddle_fit.stack.torch_builds import TORCH_FAMILY
+from paddle_fit.threads import Task, in_parallel
 
 T = TypeVar("T")
 _ByProject = dict[str, list[Link]]
@@ -61,6 +64,7 @@ class _Preference(NamedTuple):
     unsuited: bool
     yanked: bool
     sdist: bool
+    out_of_reach: bool
     tag_rank: tuple[int, int]
     older_build: int
 
@@ -107,10 +111,16 @@ class IndexCatalog:
         fresh: bool = False,
         reporter: Reporter | None = None,
         locked: Mapping[str, Version] | None = None,
+        torch_indexes: Sequence[str] = (),
+        locked_hashes: Mapping[str, frozenset[str]] | None = None,
     ) -> None:
-        """``locked`` holds the pins of an earlier lock, which no passing fault may move."""
+        """``locked`` holds the pins of an earlier lock, which no passing fault may move.
+
+        With ``torch_indexes``, best first, torch and its family come from those alone.
+        """
+        self._torch_indexes = torch_indexes
         self._listings = Listings(http, reporter or Reporter(), self._wanted, newer_system_tags.key)
-        self._locked = locked or {}
+        self._locked, self._locked_hashes = locked or {}, locked_hashes or {}
         self._http, self._python, self._fresh = http, python, fresh
         self._tags, self._wider_tags = tags, newer_system_tags
         self._links, self._hashes = _by_project(links), hashes or {}
@@ -119,7 +129,7 @@ class IndexCatalog:
         self._guard = threading.Lock()
         config = http.config
         indexes = () if config.no_index else (config.index_url, *config.extra_index_urls)
-        places = (*indexes, *config.find_links, *(link.url for link in links))
+        places = (*indexes, *config.find_links, *torch_indexes, *(link.url for link in links))
         self.is_slow = not http.offline and any(map(is_remote, places))
 
     @property
@@ -150,6 +160,10 @@ class IndexCatalog:
         yield Listed(self._links.get(name, []))
         indexes = () if config.no_index else (config.index_url, *config.extra_index_urls)
         refresh = self._fresh or bool(config.refresh.side_of(name))
+        if self._is_from_torchs_index(name):
+            pages = [f"{index}/{name}/" for index in self._torch_indexes]
+            yield from in_parallel(partial(self._torch_page, refresh=refresh), pages, workers=16)
+            return
         for position, index in enumerate(indexes):
             place = self._http.adopt(as_url(index)).rstrip("/")
             if position:
@@ -159,6 +173,20 @@ class IndexCatalog:
         for place in config.find_links:
             links, doubt, earlier = self._once(place, partial(self._find_links, place))
             yield Listed(links.get(name, []), doubt, tuple(earlier.get(name, ())))
+
+    def _is_from_torchs_index(self, name: str) -> bool:
+        return bool(self._torch_indexes) and name in TORCH_FAMILY
+
+    def _torch_page(self, url: str, refresh: bool) -> Listed:
+        try:
+            return self._listings.page(url, refresh)
+        except NetworkError as error:
+            if error.status in (404, 410):
+                return Listed([])
+            if error.status == 403:  # Its object store's answer for a folder that it lacks.
+                return Listed([], error.cause)
+            error.add_hint(Message("index.torch-mirror"))
+            raise
 
     def _main_page(self, url: str, refresh: bool) -> Listed:
         try:
@@ -199,7 +227,9 @@ class IndexCatalog:
                 doubts.append(page.doubt)
                 present = {link.url for link in page.links}
                 links += [e for e in page.earlier if e.url not in present and self._is_locked(e)]
-        if doubts and not any(map(self._is_locked, links)):
+        hashes = {link.sha256 for link in links if doubts and self._is_locked(link)}
+        is_whole = None in hashes or hashes >= self._locked_hashes.get(name, frozenset())
+        if doubts and not (hashes and is_whole):
             raise self._pin_in_doubt(name, doubts[0])
         return links
 
@@ -231,8 +261,9 @@ class IndexCatalog:
                 and self._early_enough(link, name)
             ):
                 rank = self._tags.rank(file.tag) if file.tag else (0, 0)
+                is_far = self._http.offline and is_remote(link.url)
                 preference = _Preference(
-                    rank is None, link.yanked, not file.tag, rank or (0, 0), -file.build
+                    rank is None, link.yanked, not file.tag, is_far, rank or (0, 0), -file.build
                 )
                 by_version.setdefault(file.version, []).append((preference, link))
         releases = []
@@ -242,6 +273,10 @@ class IndexCatalog:
             if not best.unsuited:
                 links = tuple(link for each, link in files if best.sdist or not each.sdist)
                 releases.append(Release(name, version, links))
+        if self._is_from_torchs_index(name):
+            # By its address, since pip cannot be told that an index is for three packages only.
+            direct = [each._replace(links=each.links[:1], direct=True) for each in releases]
+            return sorted(direct, key=lambda each: parse_version(each.version.public), reverse=True)
         prefer_binary = self._http.config.prefer_binary
         return sorted(
             releases, key=lambda r: (prefer_binary and r.is_wheel, r.version), reverse=True
@@ -294,6 +329,12 @@ class IndexCatalog:
                     "index.wrong-hash", url=link.url, algorithm=algorithm, found=digest.hexdigest()
                 )
             )
+
+    def torch(self, release: Release, platform: Platform) -> Build | None:
+        from paddle_fit.index.torch_code import torch_build
+
+        key = ("torch", release.links[0].url)
+        return self._once(key, lambda: torch_build(self._http, release, platform))
 
     def metadata(self, release: Release, may_build: bool = True) -> Metadata | None:
         link = release.links[0]

@@ -38,7 +38,12 @@ class Listings:
         self._http, self._reporter, self._wanted, self._variant = http, reporter, wanted, variant
         self._failures: dict[str, NetworkError] = {}
         self._answering: set[str] = set()
+        self._warned: dict[tuple[str, str], Message] = {}
         self.reused_a_page = False
+
+    def _warn_once(self, place: str, warning: Message) -> None:
+        if self._warned.setdefault((place, warning.id), warning) is warning:
+            self._reporter.warn(warning)
 
     def _stored(self, url: str) -> tuple[float, list[Link]] | None:
         with suppress(TypeError, KeyError, ValueError):
@@ -64,7 +69,10 @@ class Listings:
         page = fetch_page(http, url, self._wanted, retry_seconds)
         # A sign-in page of a hotel's network lists no files either.
         if not (page.is_whole and page.links):
-            listed = self._in_doubt(url, page.links, Message("net.may-be-incomplete", url=url))
+            doubt = Message("net.may-be-incomplete", url=url)
+            listed = self._in_doubt(url, page.links, doubt)
+            if not page.is_whole:
+                self._warn_once(host_of(url), Message("index.taken-as-it-is", doubt=doubt))
             if {link.url for link in listed.earlier} <= {link.url for link in page.links}:
                 self._keep(url, page.links)  # For --offline alone.
             return listed
@@ -93,8 +101,11 @@ class Listings:
             self._answering.add(place)
             if is_remote(url) and not self._stored(url):
                 self._keep(url, [])
-            return self._in_doubt(url, [], error.cause) if error.status == 403 else Listed([])
-        if not (error.transient or isinstance(error, Unreachable)):
+            if error.status != 403:
+                return Listed([])
+            self._warn_once(place, Message("index.forbids", place=place))
+            return self._in_doubt(url, [], error.cause)
+        if not (error.transient or error.status == 403 or isinstance(error, Unreachable)):
             raise error
         if self._failures.setdefault(place, error) is error:
             self._reporter.warn(Message("index.skipped", place=place, cause=error.cause))

@@ -10,8 +10,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from paddle_fit.index.catalog import IndexCatalog
+from paddle_fit.model.build import Build
 from paddle_fit.model.dependency import PADDLE, UNUSABLE, Dependency, declared_dependencies
+from paddle_fit.model.platform import Platform
 from paddle_fit.model.release import Metadata, Release
+from paddle_fit.stack.torch_builds import TORCH
 from paddle_fit.threads import Pool, Task
 
 FETCH_THREADS = 32
@@ -28,7 +31,10 @@ class PrefetchingCatalog:
         likely: Mapping[str, Version],
         installed: Mapping[str, Release],
         constraints: Sequence[Dependency],
+        platform: Platform,
+        would_run: Callable[[Build], bool],
     ) -> None:
+        self._platform, self._would_run = platform, would_run
         self.index, self._markers = index, markers
         self._likely, self._installed = likely, installed
         self._constraints = {each.name: each.specifier for each in constraints}
@@ -50,13 +56,24 @@ class PrefetchingCatalog:
     def metadata(self, release: Release, may_build: bool = True) -> Metadata | None:
         return self.index.metadata(release, may_build)
 
+    def torch(self, release: Release) -> Build | None:
+        return self.index.torch(release, self._platform)
+
+    def knows(self, release: Release) -> bool:
+        return release.is_real
+
+    def _is_ruled_out(self, release: Release) -> bool:
+        build = self.torch(release) if release.name == TORCH else None
+        return bool(build and not self._would_run(build))
+
     def _in_background(self, key: object, call: Callable[[], object]) -> None:
         if self.index.is_slow and key not in self._expected:
             self._expected.add(key)
             self._pool.submit(Task(call))
 
     def expect(self, dependency: Dependency) -> None:
-        if not (dependency.url or dependency.exactly or dependency.name in (PADDLE, UNUSABLE)):
+        is_listed = dependency.name not in (PADDLE, UNUSABLE) and not dependency.options
+        if is_listed and not (dependency.url or dependency.exactly):
             self._in_background(dependency.text, partial(self._explore, dependency))
 
     def expect_older_than(self, release: Release) -> None:
@@ -79,11 +96,17 @@ class PrefetchingCatalog:
             usual = not each.links[0].yanked and (
                 specifier.prereleases or not each.version.is_prerelease
             )
-            if usual and specifier.contains(each.version, prereleases=True):
+            if (
+                usual
+                and specifier.contains(each.version, prereleases=True)
+                and not self._is_ruled_out(each)
+            ):
                 yield each
 
     def _explore(self, dependency: Dependency) -> None:
-        for release in islice(self._guesses(dependency.name, dependency.specifier), 1):
+        for release in islice(
+            self._guesses(dependency.name, dependency.pinned or dependency.specifier), 1
+        ):
             metadata = release.installed or self.metadata(release, may_build=False)
             requires = metadata.requires if metadata else ()
             for each in declared_dependencies(requires, self._markers, dependency.extras):

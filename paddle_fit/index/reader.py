@@ -110,6 +110,11 @@ class Reader:
         place = _Place(Message("inputs.command-line"), COMMAND_LINE)
         self._add(text.removeprefix("-e "), place, editable=text.startswith("-e "))
 
+    def add_override(self, text: str) -> None:
+        if text.endswith((".txt", ".in")) and os.path.isfile(text):
+            raise BadInput(Message("inputs.file-as-override", text=text))
+        self._add(text, _Place("--override", "--override"))
+
     def add_file(self, name: str, constraint: bool = False) -> None:
         self._options += self._read(name, constraint, ())
 
@@ -294,6 +299,7 @@ def read_inputs(
     files: Sequence[str] = (),
     constraints: Sequence[str] = (),
     markers: Markers | None = None,
+    overrides: Sequence[str] = (),
 ) -> Inputs:
     http.config.require_supported()
     reader = Reader(http, markers)
@@ -304,4 +310,7 @@ def read_inputs(
         reader.add_argument(argument)
     for name in files:
         reader.add_file(name)
-    return reader.inputs
+    overriding = Reader(http, markers)
+    for text in overrides:
+        overriding.add_override(text)
+    return reader.inputs._replace(overrides=overriding.inputs.requirements)

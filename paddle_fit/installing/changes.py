@@ -9,12 +9,13 @@ from paddle_fit.installing.installed import Distribution, slot_of
 from paddle_fit.model.build import INSTALLED_SOURCE, PROJECTS
 from paddle_fit.model.plan import Plan
 from paddle_fit.model.release import Release
+from paddle_fit.stack.libraries import shared_files
 
 
 class Changes(NamedTuple):
     additions: tuple[Release, ...]
     removals: tuple[Distribution, ...]
-    """Those that an addition replaces, and the other Paddle package."""
+    """Those that an addition replaces, or whose files it would write over."""
 
     def lines(self) -> tuple[str, ...]:
         entries = [(each.release.name, 0, f"- {each}") for each in self.removals]
@@ -31,5 +32,13 @@ def changes_for(plan: Plan, own: Sequence[Distribution] = ()) -> Changes:
         if not (keeps_paddle if release.name in PROJECTS else release.installed)
     ]
     replaced = {slot_of(release.name) for release in additions}
-    removals = [each for each in own if slot_of(each.release.name) in replaced]
+    written = {path for each in additions for path in shared_files(each.name, each.version)}
+    planned = {release.name for release in plan.releases}
+
+    def is_displaced(release: Release) -> bool:
+        return release.name not in planned and bool(
+            written & shared_files(release.name, release.version)
+        )
+
+    removals = [e for e in own if slot_of(e.release.name) in replaced or is_displaced(e.release)]
     return Changes(tuple(additions), tuple(removals))

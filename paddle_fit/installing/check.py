@@ -36,6 +36,17 @@ class Failure:
     crashed: bool = False
 
 
+@dataclass(frozen=True)
+class Pairing:
+    """How another framework fares in one process with Paddle."""
+
+    module: str
+    orders: tuple[str, ...]
+    """Those of ``paddle`` and the module that may be imported first."""
+    devices: tuple[str, ...] = ()
+    """Where it computed."""
+
+
 @dataclass
 class Check:
     failures: list[Failure] = field(default_factory=list)
@@ -46,6 +57,10 @@ class Check:
     gpu_count: int = 0
     needs_driver: bool = False
     """Paddle cannot be imported here for want of the driver alone, so nothing was checked."""
+    pairings: list[Pairing] = field(default_factory=list)
+    others_devices: list[str] = field(default_factory=list)
+    others_lack_gpu: bool = False
+    """A framework other than Paddle is built for GPUs, and sees none."""
 
     @property
     def crashed(self) -> bool:
@@ -57,6 +72,8 @@ class Check:
 
 
 def _describe(stage: str) -> Words:
+    if stage.startswith("compute:"):
+        return Message("check.compute-stage", module=stage.partition(":")[2])
     return _DESCRIPTIONS.get(stage) or stage.replace("module:", "import ")
 
 
@@ -83,8 +100,9 @@ def _absorb(check: Check, outcome: Outcome, first_stage: str) -> str | None:
             )
             stage = None
         elif "test" in event:
-            if event["device"] not in check.devices:
-                check.devices.append(event["device"])
+            devices = check.others_devices if "compute:" in (stage or "") else check.devices
+            if event["device"] not in devices:
+                devices.append(event["device"])
             if not event["ok"]:
                 message = Message(
                     "check.wrong-values",
@@ -97,6 +115,8 @@ def _absorb(check: Check, outcome: Outcome, first_stage: str) -> str | None:
                 )
         elif "gpus" in event:
             check.gpu_count = event["gpus"]
+        elif "sees" in event:
+            check.others_lack_gpu = event["wants_gpu"] and not event["sees"]
         elif "cudnn" in event:
             if event["cudnn"] and event["cudnn"] > 0:
                 check.cudnn = _cudnn_version(event["cudnn"])
@@ -132,7 +152,7 @@ def _death(stage: Words, outcome: Outcome) -> Message:
     return Message("check.crashed", stage=stage, status=outcome.status)
 
 
-def _run_stages(
+def run_stages(
     check: Check, python: str, stages: Sequence[str], env: Mapping[str, str] | None = None
 ) -> str | None:
     with tempfile.TemporaryDirectory(prefix="paddle-fit-") as home:
@@ -148,7 +168,7 @@ def _with_stand_in_driver(python: str) -> Check:
     with tempfile.TemporaryDirectory(prefix="paddle-fit-") as folder:
         Path(folder, DRIVER_LIBRARY).write_bytes(loader_library([]))
         search = ":".join(filter(None, (os.environ.get("LD_LIBRARY_PATH"), folder)))
-        _run_stages(trial, python, ["import"], {"LD_LIBRARY_PATH": search})
+        run_stages(trial, python, ["import"], {"LD_LIBRARY_PATH": search})
     failures = [f for f in trial.failures if re.search(_ABSENCE, f.output) and not _lacks_driver(f)]
     return Check(failures, needs_driver=not failures)
 
@@ -164,7 +184,7 @@ def check_installation(
     check = Check()
     stages = ["cpu", *(["gpu", "cudnn"] if gpu_build else []), "zlib"]
     while stages:
-        died_in = _run_stages(check, python, ["import", *stages])
+        died_in = run_stages(check, python, ["import", *stages])
         if driver_optional and any(map(_lacks_driver, check.failures)):
             return _with_stand_in_driver(python)
         if any(failure.stage == "import" for failure in check.failures):
@@ -173,7 +193,7 @@ def check_installation(
     for module in modules:
         # Each in a fresh process, as a user would: the order of imports can decide.
         before = len(check.failures)
-        _run_stages(check, python, [f"module:{module}"])
+        run_stages(check, python, [f"module:{module}"])
         if len(check.failures) == before:
             check.imported.append(module)
     return check

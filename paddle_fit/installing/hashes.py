@@ -29,7 +29,9 @@ class Demands(NamedTuple):
         return cls([each for each in every if applies(each.requirement, environment)])
 
     def covers(self, release: Release) -> bool:
-        return any(e.hashes and slot_of(e.name) == slot_of(release.name) for e in self.entries)
+        return any(
+            e.demanded_hashes and slot_of(e.name) == slot_of(release.name) for e in self.entries
+        )
 
     def require_complete(
         self, releases: Iterable[Release], config: PipConfig, reporter: Reporter
@@ -54,13 +56,13 @@ class Demands(NamedTuple):
     def require_matching(self, releases: Iterable[Release], files: Mapping[Link, Fetched]) -> None:
         links = {slot_of(release.name): release.links[0] for release in releases if release.links}
         for entry in self.entries:
-            if entry.hashes and (link := links.get(slot_of(entry.name))):
+            if entry.demanded_hashes and (link := links.get(slot_of(entry.name))):
                 found = files[link].sha256 if link in files else link.sha256
                 if found is None:
                     raise BadInput(
                         Message("change.cannot-be-hashed", url=link.url, origin=entry.origin)
                     )
-                if found not in entry.hashes:
+                if found not in entry.demanded_hashes or found not in (entry.hashes or {found}):
                     raise OperationFailed(
                         Message(
                             "change.hash-not-listed",

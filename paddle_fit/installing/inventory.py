@@ -6,17 +6,21 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from paddle_fit.errors import BadInput
+from paddle_fit.errors import BadInput, BadWheel
 from paddle_fit.events import Reporter
 from paddle_fit.installing.changes import Changes
 from paddle_fit.installing.installed import Distribution, InstalledPaddle, distributions_in, slot_of
 from paddle_fit.installing.integrity import has_altered_libraries, has_lost_files
 from paddle_fit.installing.layout import Layout
 from paddle_fit.machine.interpreter import Environment
-from paddle_fit.model.build import GPU_PROJECT, PROJECTS
+from paddle_fit.model.build import GPU_PROJECT, INSTALLED_SOURCE, PROJECTS, Build
 from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Plan
 from paddle_fit.model.request import Installed
+from paddle_fit.stack.libraries import overwritten
+from paddle_fit.stack.torch_builds import TORCH
+from paddle_fit.wheel.archive import Installed as InstalledFiles
+from paddle_fit.wheel.torch_code import read_torch
 
 
 class Inventory(NamedTuple):
@@ -54,6 +58,22 @@ class Inventory(NamedTuple):
     def imported_paddle(self) -> InstalledPaddle:
         return InstalledPaddle(self.imported)
 
+    @property
+    def torch(self) -> Build | None:
+        """None if there is none, or its files do not say what it is for."""
+        if not (held := self.counted.get(TORCH)):
+            return None
+        try:
+            found = read_torch(InstalledFiles(held.info.parent, TORCH))
+        except (BadWheel, OSError):
+            return None
+        if not (found.cuda or found.cpu_only):
+            return None
+        version, platform = str(held.release.version), self.environment.platform
+        return Build(
+            TORCH, version, platform, INSTALLED_SOURCE, "", cuda=found.cuda, coverage=found.coverage
+        )
+
     def will_own_paddle(self, changes: Changes) -> bool:
         arriving = any(release.name in PROJECTS for release in changes.additions)
         return arriving or self.paddle.distribution in self.own
@@ -70,6 +90,9 @@ class Inventory(NamedTuple):
             and name not in PROJECTS
             and (has_lost_files(each) or (libraries_failed and has_altered_libraries(each)))
         }
+        # Of two that wrote one file, the one that stays must write it again.
+        versions = {each.release.name: each.release.version for each in self.own}
+        damaged.update(name for _, names in overwritten(versions) for name in names)
         is_whole = paddle.distribution and not paddle.damage
         return Installed(
             packages={name: each.release for name, each in counted.items() if name not in PROJECTS},
@@ -82,6 +105,7 @@ class Inventory(NamedTuple):
             paddle=paddle.build(self.environment, reporter) if is_whole else None,
             may_link=paddle.distribution in self.own,
             keep_paddle=keep_paddle,
+            torch=self.torch,
         )
 
     def require_unhidden(self, plan: Plan, reporter: Reporter) -> None:

@@ -6,9 +6,11 @@ from contextlib import suppress
 
 from paddle_fit.cache.folder import digest
 from paddle_fit.errors import OperationFailed
+from paddle_fit.installing.changes import Changes
 from paddle_fit.installing.check import DRIVER_LIBRARY, Check, check_installation
 from paddle_fit.installing.integrity import fingerprint
 from paddle_fit.installing.inventory import Inventory
+from paddle_fit.installing.pairs import ALONE, check_pairs, frameworks_among
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Plan
@@ -16,7 +18,9 @@ from paddle_fit.planning.context import Context
 from paddle_fit.resolver.undeclared import companions
 
 
-def prove(context: Context, plan: Plan, inputs: Inputs, always: bool) -> Check | None:
+def prove(
+    context: Context, plan: Plan, inputs: Inputs, changes: Changes, always: bool
+) -> Check | None:
     """None if it has passed, and neither the packages nor the machine have changed since."""
     inventory, system = Inventory.of(context.environment), context.group.oldest.system
     imported, paddle = inventory.imported, inventory.paddle
@@ -32,6 +36,7 @@ def prove(context: Context, plan: Plan, inputs: Inputs, always: bool) -> Check |
     context.reporter.notice(Message("install.checking"))
     executable, is_gpu = context.environment.executable, plan.build.is_gpu
     check = check_installation(executable, is_gpu, modules, gpus_named and not has_driver)
+    _check_beside(check, context, plan, changes, frameworks_among(imported))
     if check.needs_driver:
         context.reporter.warn(Message("install.not-checked"))
     proven = check.passed and (check.gpu_count or gpus_named or not is_gpu)
@@ -39,3 +44,19 @@ def prove(context: Context, plan: Plan, inputs: Inputs, always: bool) -> Check |
         if paddle.distribution in inventory.own:
             paddle.note(passed=state if proven else None)
     return check
+
+
+def _check_beside(
+    check: Check, context: Context, plan: Plan, changes: Changes, modules: list[str]
+) -> None:
+    """A framework that fails alone, and that this install had no hand in, is only a warning."""
+    check_pairs(check, context.environment.executable, modules)
+    touched = any(release.name.startswith("nvidia-") for release in changes.additions)
+    ours = modules if touched else frameworks_among(release.name for release in plan.releases)
+    for failure in list(check.failures):
+        stage, _, module = failure.stage.partition(":")
+        if stage == ALONE and module not in ours:
+            check.failures.remove(failure)
+            context.reporter.warn(
+                Message("install.fails-alone", module=module, failure=failure.message)
+            )

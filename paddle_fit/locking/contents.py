@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from paddle_fit.errors import BadInput, NetworkError
 from paddle_fit.formats.lockfile import Lock
 from paddle_fit.formats.pip_command import flags
+from paddle_fit.locking.earlier import warn_of_changed_files
+from paddle_fit.locking.record import Recipe, record_of
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.message import Message
@@ -15,17 +18,9 @@ from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Package, Plan, Resolution
 from paddle_fit.model.request import Request
 from paddle_fit.model.urls import as_url
-from paddle_fit.planning.channels import without_paddles_channels
+from paddle_fit.planning.channels import index_lines
 from paddle_fit.planning.sources import Sources, named_sources
 from paddle_fit.text import without_credentials
-
-_INDEX_OPTIONS = (
-    "--index-url",
-    "--extra-index-url",
-    "--find-links",
-    "--no-index",
-    "--trusted-host",
-)
 
 
 def command_line(name: str, names: InputNames, options: Options, more: Sequence[str]) -> list[str]:
@@ -37,7 +32,7 @@ def command_line(name: str, names: InputNames, options: Options, more: Sequence[
 def _index_options(
     plan: Plan, inputs: Inputs, options: Options, sources: Sources
 ) -> list[tuple[str, str]]:
-    lines = [each for each in without_paddles_channels(inputs.options) if each[0] in _INDEX_OPTIONS]
+    lines = index_lines(inputs.options)
     if options.index_url:
         # The line drops every extra index that pip has so far, so those in force follow it.
         lines = [
@@ -58,7 +53,8 @@ def _with_hashes(
     plan: Plan, inputs: Inputs, sources: Sources, wanted: bool, folders_allowed: bool
 ) -> list[Package]:
     """A hash that the user gave is checked, even for a lock that lists none."""
-    is_demanded = any(each.hashes for each in (*inputs.requirements, *inputs.constraints))
+    entries = (*inputs.requirements, *inputs.constraints)
+    is_demanded = any(each.demanded_hashes for each in entries)
     unhashed = [release for release in plan.releases if not release.links[0].sha256]
     if not is_demanded and not (wanted and unhashed):
         return list(plan.packages)
@@ -70,6 +66,16 @@ def _with_hashes(
         if not fetch.is_file(release.links[0]):
             raise BadInput(Message("lock.no-hash", name=release.name, url=release.links[0].url))
     links = [each.links[0] for each in unhashed if wanted or demands.covers(each)]
+    # The hash on these is the user's own word.
+    vouched = {(file.url, file.sha256) for build in sources.builds.matrix for file in build.files}
+    links += [
+        link
+        for each in plan.releases
+        if (link := each.links[0]).sha256
+        and (each.direct or each.name in PROJECTS)
+        and demands.covers(each)
+        and (link.url, link.sha256) not in vouched
+    ]
     try:
         with upkeep.using(sources.http.cache):
             downloads = fetch.Downloads(sources.http, links, fetch.in_any_form)
@@ -91,22 +97,24 @@ def lock_for(
     resolution: Resolution,
     request: Request,
     sources: Sources,
-    names: InputNames,
+    recipe: Recipe,
     command: Sequence[str],
-    options: Options,
+    path: Path | None,
     no_hashes: bool,
     as_pylock: bool = False,
 ) -> Lock:
     plan, inputs = resolution.only, request.inputs
     if not plan.build.read:
         sources.reporter.warn(Message("lock.relatives-metadata"))
+    packages = _with_hashes(plan, inputs, sources, not no_hashes, as_pylock)
+    warn_of_changed_files(packages, request, sources.reporter)
     return Lock(
         plan,
         resolution.matrix_id,
-        _with_hashes(plan, inputs, sources, not no_hashes, as_pylock),
+        packages,
         command,
-        names._asdict(),
-        _index_options(plan, inputs, options, sources),
+        record_of(recipe, plan, path),
+        _index_options(plan, inputs, recipe.options, sources),
         hashed=not no_hashes,
         editables=inputs.editables,
     )

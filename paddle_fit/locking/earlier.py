@@ -1,76 +1,84 @@
-"""What a lock that exists already says: its pins, and the inputs that it was made from."""
+"""What a lock that exists already says: its pins and their files."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from packaging.requirements import InvalidRequirement
 
 from paddle_fit.errors import BadInput, NothingFits
 from paddle_fit.events import Reporter
+from paddle_fit.formats.lockfile import comment
 from paddle_fit.formats.lockreader import read_lock, read_record
 from paddle_fit.model.build import PROJECTS
-from paddle_fit.model.inputs import Inputs, canonical
+from paddle_fit.model.inputs import Inputs, UserRequirement, parse_requirement
 from paddle_fit.model.message import Message
-from paddle_fit.model.names import InputNames
-from paddle_fit.model.plan import Plan
+from paddle_fit.model.plan import Package, Plan
 from paddle_fit.model.request import Request
 from paddle_fit.planning.context import Context
 
 
-def _from_here(name: str, lock: Path) -> str:
-    """A lock may have been written from its own folder, and be used from another."""
-    beside = os.path.join(lock.parent, name)
-    return beside if not os.path.exists(name) and os.path.exists(beside) else name
-
-
-def recorded_names(path: Path) -> InputNames | None:
-    """None for a file that paddle-fit did not write."""
-    if not (record := read_record(path)):
-        return None
-    arguments, files, constraints = (
-        list(map(str, record.get(key, ()))) for key in InputNames._fields
-    )
-    return InputNames(
-        arguments, *([_from_here(n, path) for n in each] for each in (files, constraints))
-    )
-
-
-def names_or_recorded(
-    given: InputNames, path: Path | None, reporter: Reporter, strict: bool = True
-) -> InputNames:
-    """Locking again with no requirements must not drop the project's."""
-    if given.arguments or given.files or not (path and path.is_file() and path.stat().st_size):
-        return given
-    recorded = recorded_names(path)
-    if recorded is None:
-        if strict:
-            raise BadInput(Message("lock.no-record", path=path))
-        return given
-    names = recorded._replace(constraints=given.constraints or recorded.constraints)
-    if names != given and any(names):
-        reporter.notice(Message("lock.recorded-inputs", path=path, words=names.as_words()))
-    return names
+def _upgrades(texts: Sequence[str]) -> list[UserRequirement]:
+    """As in uv, ``-P tqdm==4.66`` also says where to."""
+    try:
+        return [UserRequirement(parse_requirement(text), "--upgrade-package") for text in texts]
+    except InvalidRequirement as fault:
+        raise BadInput(Message("lock.bad-upgrade", fault=str(fault).splitlines()[0])) from None
 
 
 def keeping_pins(
     request: Request, context: Context, path: Path | None, upgrade: bool, freed: Sequence[str] = ()
 ) -> Request:
-    request = request._replace(fresh=upgrade or bool(freed))
+    upgrades, inputs = _upgrades(freed), request.inputs
+    bounds = [each for each in upgrades if each.requirement.specifier or each.requirement.url]
+    request = request._replace(
+        fresh=upgrade or bool(freed),
+        inputs=inputs._replace(constraints=(*inputs.constraints, *bounds)),
+    )
     if upgrade or not (path and path.is_file()):
         return request
-    locked, names = read_lock(path, context.http, context.group.oldest), set(map(canonical, freed))
+    locked, names = read_lock(path, context.http, context.group.oldest), {e.name for e in upgrades}
+    for name in sorted(names - {each.name for each in locked.inputs.requirements} - set(PROJECTS)):
+        context.reporter.warn(Message("lock.not-in-it", name=name, path=path))
     keeps_paddle = locked.paddle and not names & set(PROJECTS)
+    is_for_the_same = locked.targets == [comment(f"target: {each}") for each in context.group]
     return request._replace(
         preferred={name: version for name, version in locked.versions.items() if name not in names},
         preferred_build=locked.paddle.requirement.url if locked.paddle and keeps_paddle else None,
+        locked_hashes={
+            each.name: each.hashes
+            for each in locked.inputs.requirements
+            if is_for_the_same and each.hashes and each.name not in names
+        },
     )
+
+
+def warn_of_changed_files(
+    packages: Iterable[Package], request: Request, reporter: Reporter
+) -> None:
+    for release, _ in packages:
+        before, now = request.locked_hashes.get(release.name), {e.sha256 for e in release.links}
+        is_same_version = request.preferred.get(release.name) == release.version
+        if before and is_same_version and any(now) and not before & now:
+            reporter.warn(Message("lock.other-bytes", name=release.name, version=release.version))
 
 
 def read_complete_lock(path: Path, context: Context) -> Inputs:
     locked = read_lock(path, context.http, context.group.oldest)
     locked.require_complete(path)
     return locked.inputs
+
+
+def with_policy_of_lock(request: Request, path: Path | None) -> Request:
+    """A lock from before the other GPU packages were judged still installs, with warnings."""
+    record = read_record(path) if path else None
+    if record is None:
+        return request
+    stack = request.stack._replace(
+        refuses_misfits=record.get("stack") == "fits", refuses_shared_files="stack" in record
+    )
+    return request._replace(stack=stack)
 
 
 def beyond_the_lock(plan: Plan, pins: Inputs) -> list[Message]:

@@ -179,7 +179,8 @@ def describe(options: Options, with_environment: bool = False) -> Machines:
         targets = [each for name in options.target for each in _saved(name, options, environment)]
     else:
         targets = [_assumed(options, environment, LINUX)]
-    is_wanted = with_environment or options.python or environment.cache_info().currsize
+    is_named = options.python and not options.describes_another_machine
+    is_wanted = with_environment or is_named or environment.cache_info().currsize
     return Machines(
         tuple(overridden(target, options) for target in targets),
         environment() if is_wanted else None,

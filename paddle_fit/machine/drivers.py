@@ -75,3 +75,9 @@ def can_target(cuda: Dotted, arch: int) -> bool:
     """Whether any build with this CUDA could run on the architecture."""
     rows = [row for row in facts.load("cuda.json")["compilable"] if dotted(row["from"]) <= cuda]
     return bool(rows) and bool(rows[-1]["lowest"] <= arch <= rows[-1]["highest"])
+
+
+def lowest_arch(cuda: Dotted) -> int:
+    """The oldest architecture that this CUDA major compiles for."""
+    rows = facts.load("cuda.json")["compilable"]
+    return max((int(r["lowest"]) for r in rows if dotted(r["from"]).major <= cuda.major), default=0)

@@ -24,6 +24,8 @@ _HEADING = r"""(?mx)
 _FAILURE = (
     r"(?i)Unable to determine the device handle|NVIDIA-SMI has failed|Failed to initialize NVML"
     r"|No devices were found|nvidia-smi: (?:command )?not found|\bssh: (?:connect to|Could not)"
+    r"|: Permission denied|Host key verification failed|Connection (?:closed|reset) by"
+    r"|ssh exited with exit code|srun: error: "
 )
 
 
@@ -117,7 +119,8 @@ def parse_output(text: str) -> list[Report]:
                 Message(
                     "machine.host-failed",
                     host=host or Message("machine.a-machine"),
-                    said=last_lines(failure or own, 1) or Message("machine.no-output"),
+                    said=last_lines(failure or own.rstrip("}\n "), 1)
+                    or Message("machine.no-output"),
                 )
             )
         reports += [report._replace(host=report.host or host) for report in found]

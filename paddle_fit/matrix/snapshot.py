@@ -20,6 +20,7 @@ from paddle_fit.model.versions import optional_dotted, optional_text
 
 FORMAT = 1
 BUNDLED = facts.DATA / "matrix.json"
+RELEASED = facts.DATA / "released"
 MAX_SNAPSHOT = 32_000_000
 _FILE_FIELDS = 6
 """Release 0.1 refuses a longer row, so what came later has keys of its own."""
@@ -142,3 +143,10 @@ def read_snapshot(path: Path, trusted: bool = False) -> Matrix:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as fault:
         cause = next((each for each in fault.args if isinstance(each, Message)), str(fault))
         raise BadInput(Message("matrix.corrupt", path=path, cause=cause)) from None
+
+
+def read_released(path: Path) -> Matrix:
+    import gzip
+
+    document = json.loads(gzip.decompress(path.read_bytes()))
+    return Matrix(map(build_from_json, document["builds"]), document["id"], document["created"])

@@ -14,7 +14,14 @@ from paddle_fit.errors import BadInput, OperationFailed
 from paddle_fit.events import Reporter
 from paddle_fit.files import write_atomically
 from paddle_fit.locks import exclusive
-from paddle_fit.matrix.snapshot import BUNDLED, read_heading, read_snapshot, serialise
+from paddle_fit.matrix.snapshot import (
+    BUNDLED,
+    RELEASED,
+    read_heading,
+    read_released,
+    read_snapshot,
+    serialise,
+)
 from paddle_fit.model.build import PYPI_SOURCE, Matrix
 from paddle_fit.model.message import Message
 
@@ -148,6 +155,10 @@ class Store:
             return read_snapshot(Path(name))
         wanted = self.bundled.id if name == "bundled" else name.lower()
         matches = [entry for entry in self.entries() if entry.id.startswith(wanted)]
+        # Locks and scripts name the snapshots that earlier releases shipped.
+        released = [path for path in RELEASED.glob("*.gz") if path.name.startswith(wanted)]
+        if not matches and len(released) == 1:
+            return read_released(released[0])
         if len(matches) != 1:
             raise BadInput(
                 Message("matrix.several-snapshots", name=name)

@@ -93,7 +93,7 @@ class Build(NamedTuple):
 
     @property
     def is_gpu(self) -> bool:
-        return self.project == GPU_PROJECT
+        return self.project == GPU_PROJECT or (self.project != CPU_PROJECT and bool(self.cuda))
 
     @property
     def variant(self) -> str:
@@ -111,7 +111,8 @@ class Build(NamedTuple):
         )
 
     def __str__(self) -> str:
-        return f"Paddle {self.version} ({self.variant})"
+        name = "Paddle" if self.project in PROJECTS else self.project
+        return f"{name} {self.version} ({self.variant})"
 
 
 class Matrix:

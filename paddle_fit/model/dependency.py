@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from paddle_fit.model.build import GPU_PROJECT, PROJECTS
-from paddle_fit.model.fit import Fit
+from paddle_fit.model.fit import Fault, Fit
 from paddle_fit.model.inputs import UserRequirement, canonical, parse_requirement
 from paddle_fit.model.message import Message
 from paddle_fit.model.release import Release
@@ -19,6 +19,10 @@ from paddle_fit.model.urls import inert_with_fragment
 PADDLE = GPU_PROJECT
 """Both of Paddle's projects resolve under this one name, so they can never be chosen together."""
 UNUSABLE = "<unusable>"
+OWNER = "<owner of>"
+EITHER = "<either>"
+BACKEND = "<torch backend>"
+"""These three stand for a choice that all must agree on, and for no package."""
 
 
 def _key(name: str, extras: frozenset[str]) -> str:
@@ -37,6 +41,10 @@ class Dependency(NamedTuple):
     """Set for one of the user's own."""
     exactly: Release | None = None
     """Ties ``name[extra]`` to the very release that ``name`` gets."""
+    pinned: SpecifierSet | None = None
+    """The pin as it was declared, where ``specifier`` is the range that it is relaxed to."""
+    options: tuple[str, ...] = ()
+    """Set for a choice: those that will do, best first."""
 
     @property
     def key(self) -> str:
@@ -60,14 +68,23 @@ class Dependency(NamedTuple):
 
 
 class Candidate:
-    """A package's release with some extras, or a build of Paddle."""
+    """A package's release with some extras, a build of Paddle, or one option of a choice."""
 
     def __init__(
-        self, release: Release, extras: frozenset[str] = frozenset(), fit: Fit | None = None
+        self,
+        release: Release,
+        extras: frozenset[str] = frozenset(),
+        fit: Fit | None = None,
+        option: str | None = None,
     ) -> None:
-        self.release, self.extras, self.fit = release, extras, fit
+        self.release, self.extras, self.fit, self.option = release, extras, fit, option
         self.key = _key(release.name, extras)
-        self.identity = (self.key, release.version, release.links[:1], fit and fit.build.key)
+        self.identity = (
+            self.key,
+            release.version,
+            release.links[:1],
+            fit.build.key if fit else option,
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Candidate) and self.identity == other.identity
@@ -79,6 +96,20 @@ class Candidate:
         if self.fit:
             return str(self.fit.build)
         return f"{self.key} {self.release.version}" if self.release.is_real else self.key
+
+
+class Clash(NamedTuple):
+    """Why requirements do not resolve."""
+
+    causes: tuple[Message, ...]
+    suspects: tuple[Dependency, ...] = ()
+    """The user's own requirements and constraints that lead to it, and the environment's."""
+    disputed: tuple[Dependency, ...] = ()
+    """The requirements of packages that could not all be met."""
+    misfits: tuple[tuple[Release, Fault], ...] = ()
+    """Releases that the machines ruled out."""
+    too_old: tuple[Release, ...] = ()
+    """For each package that was kept from going back by years, the release where it stopped."""
 
 
 def applies(

@@ -18,7 +18,13 @@ class Remedy(Enum):
     LINK = "link"
 
 
-Fix = Union[Remedy, Command, Message]
+class Reinstall(NamedTuple):
+    """``install`` with these packages named, which lets them change."""
+
+    packages: tuple[str, ...]
+
+
+Fix = Union[Remedy, Reinstall, Command, Message]
 
 
 class Finding(NamedTuple):

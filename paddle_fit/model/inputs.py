@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -37,6 +38,12 @@ class UserRequirement(NamedTuple):
     def name(self) -> str:
         return canonical(self.requirement.name)
 
+    @property
+    def demanded_hashes(self) -> frozenset[str]:
+        """With the one in its URL, which pip checks too."""
+        in_url = re.search(r"[#&]sha256=([0-9a-fA-F]+)", self.requirement.url or "")
+        return frozenset([in_url[1].lower()]) if in_url else self.hashes
+
 
 class Inputs(NamedTuple):
     requirements: tuple[UserRequirement, ...] = ()
@@ -48,6 +55,7 @@ class Inputs(NamedTuple):
     files: tuple[Path, ...] = ()
     """Every local file that was read or is required, however deeply included, as a real path."""
     warnings: tuple[Words, ...] = ()
+    overrides: tuple[UserRequirement, ...] = ()
 
     @property
     def editables(self) -> frozenset[str]:

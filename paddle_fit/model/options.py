@@ -28,6 +28,12 @@ class Options(NamedTuple):
     matrix: str | None = None
     offline: bool = False
 
+    # The GPU packages beside Paddle
+    torch_backend: str | None = None
+    torch_index: str | None = None
+    strict_pins: bool = False
+    override: Sequence[str] = ()
+
     @property
     def describes_another_machine(self) -> bool:
         return bool(self.python_version or self.platform)

@@ -22,6 +22,16 @@ class Package(NamedTuple):
     """The packages that need it, and the user's inputs that name it."""
 
 
+class Departure(NamedTuple):
+    """A declared requirement that the plan does not meet, by a relaxed pin or an override."""
+
+    who: str
+    declared: Dependency
+    chosen: Release | None
+    """None if the package is left out."""
+    is_override: bool
+
+
 class Plan(NamedTuple):
     group: Group
     frameworks: Mapping[str, Fit]
@@ -42,7 +52,10 @@ class Plan(NamedTuple):
     """What pip must be told besides the user's requirements, since no metadata says it."""
     conda_packages: tuple[str, ...]
     needs_no_deps: bool
-    """A package names Paddle in a way that pip would not take this build for."""
+    """pip, left to resolve, would refuse the plan or install another Paddle over this one."""
+    departures: tuple[Departure, ...] = ()
+    is_exhaustive: bool = True
+    """False if some package's requirements were not read, so that more may be needed."""
 
     @property
     def paddle(self) -> Fit:

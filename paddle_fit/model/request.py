@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build
-from paddle_fit.model.dependency import pins_exactly
+from paddle_fit.model.dependency import Dependency, pins_exactly
 from paddle_fit.model.evidence import Evidence
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.opposites import Opposites
@@ -99,10 +99,24 @@ class Installed(NamedTuple):
     """Whether that Paddle lies in the environment, and is not only on its path."""
     keep_paddle: bool
     """Take it as it is, fit or not."""
+    torch: Build | None = None
+    """None if there is none, or its files do not say what it is for."""
 
     @property
     def candidates(self) -> dict[str, Release]:
         return {name: each for name, each in self.packages.items() if name not in self.freed}
+
+
+class StackPolicy(NamedTuple):
+    """How the GPU packages beside Paddle are chosen."""
+
+    strict_pins: bool = False
+    torch_backend: str | None = None
+    """``auto``, ``cpu`` or ``cu126``."""
+    torch_index: str = ""
+    refuses_misfits: bool = True
+    """False takes a package that will not run on the GPUs, with a warning."""
+    refuses_shared_files: bool = True
 
 
 class Request(NamedTuple):
@@ -126,3 +140,8 @@ class Request(NamedTuple):
     """pip's --all-releases and --only-final. They outrank ``pre``."""
     has_upload_cutoff: bool = False
     """Whether the index leaves out what pip's --uploaded-prior-to does."""
+    stack: StackPolicy = StackPolicy()
+    kept: tuple[Dependency, ...] = ()
+    """What the installed frameworks that the user did not name demand: constraints and claims."""
+    locked_hashes: Mapping[str, frozenset[str]] = MappingProxyType({})
+    """An earlier lock's for the same targets. No passing fault may take one of its files away."""

@@ -87,9 +87,12 @@ class Http:
             self._send_or_give_up(url, headers) if self.impatient else self._send(url, headers)
         )
         status = response.status_code
-        if status < 400:
+        is_unasked_part = status == 206 and "Range" not in (headers or {})
+        if status < 400 and not is_unasked_part:
             return response
         response.close()
+        if is_unasked_part:
+            raise NetworkError(Message("net.cut-short", url=url))
         raise NetworkError(
             Message("net.status", url=url, status=status),
             Message("net.check-the-credentials") if status == 401 else "",

@@ -44,6 +44,7 @@ _SWITCHES = (
     "no-require-hashes",
     "require-virtualenv",
     "break-system-packages",
+    "upgrade",
 )
 _FOR_BUILDS = (
     "build-constraint",
@@ -62,7 +63,7 @@ _UNSUPPORTED_VALUES = (
     "implementation",
     "abi",
 )
-_INSTALL_SWITCHES = ("dry-run", "user", "upgrade", "force-reinstall", "ignore-installed")
+_INSTALL_SWITCHES = ("dry-run", "user", "force-reinstall", "ignore-installed")
 _INSTALL_VALUES = ("target", "root", "prefix", "python")
 
 
@@ -106,6 +107,7 @@ class PipConfig(NamedTuple):
     no_require_hashes: bool = False
     require_virtualenv: bool = False
     break_system_packages: bool = False
+    upgrade: bool = False
     proxy: str | None = None
     no_proxy_env: bool = False
     cert: str | None = None

@@ -11,6 +11,7 @@ from paddle_fit.model.urls import host_of, is_remote
 
 _INDEX_LINES = ("--index-url", "--extra-index-url", "--find-links")
 _CHANNEL = r"/(stable|nightly)/([\w.-]+)(?:/paddlepaddle(?:[-_]gpu)?)?/*(?:index\.html)?$"
+_PADDLE_2S_CHANNEL = r"(?=.*/(stable)\.html$)/whl/\w+/(cudnnin)/"
 _FOR_NVIDIA_OR_CPU = r"cu\d{2,4}|cudnnin|cpu"
 
 
@@ -27,8 +28,8 @@ class Channel(NamedTuple):
 
 
 def _channel(option: str, value: str) -> Channel | None:
-    found = re.search(_CHANNEL, value, re.IGNORECASE) if option in _INDEX_LINES else None
-    if not found:
+    found = re.search(_CHANNEL, value, re.IGNORECASE) or re.search(_PADDLE_2S_CHANNEL, value)
+    if not found or option not in _INDEX_LINES:
         return None
     known = facts.load("sources.json")
     hosts = (host_of(known["channel_root"]), *known["same_files"]["hosts"])
@@ -51,3 +52,14 @@ def without_paddles_channels(options: Iterable[tuple[str, str]]) -> Iterator[tup
         channel = _channel(*option)
         if not (channel and channel.is_paddles_own and not channel.is_for_other_hardware):
             yield option
+
+
+def index_lines(options: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """What pip must be told of where packages are. An --index-url drops the indexes before it."""
+    lines: list[tuple[str, str]] = []
+    for line in without_paddles_channels(options):
+        if line[0] == "--index-url":
+            lines = [each for each in lines if not each[0].endswith("index-url")]
+        if line[0] in (*_INDEX_LINES, "--no-index", "--trusted-host"):
+            lines.append(line)
+    return lines

@@ -7,20 +7,29 @@ from collections.abc import Iterator, Sequence
 from paddle_fit.errors import NothingFits
 from paddle_fit.events import Reporter
 from paddle_fit.model.build import INSTALLED_SOURCE, PROJECTS
-from paddle_fit.model.dependency import PADDLE, Dependency
+from paddle_fit.model.dependency import PADDLE, Dependency, users_dependencies
 from paddle_fit.model.fit import Supply
 from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Plan
 from paddle_fit.model.release import Release
-from paddle_fit.model.request import Installed
+from paddle_fit.model.request import Installed, Request
 from paddle_fit.model.tags import markers
+from paddle_fit.model.target import Group
 from paddle_fit.planning.search import BuildSearch, require_gpus
 from paddle_fit.resolver.choice import NoChoice, choose
+from paddle_fit.resolver.installed_stack import THE_ENVIRONMENT, kept_by
+from paddle_fit.resolver.one_set import relaxed
 from paddle_fit.resolver.outcome import plan_from
 from paddle_fit.resolver.undeclared import dependencies_of_installed
 from paddle_fit.resolver.verdicts import verdicts
+from paddle_fit.stack.libraries import is_nvidias
 
-THE_ENVIRONMENT = "the environment"
+
+def keeping_frameworks(request: Request, installed: Installed, group: Group) -> Request:
+    environment, inputs = markers(group), request.inputs
+    named = users_dependencies((*inputs.requirements, *inputs.overrides), environment)
+    kept = kept_by(installed, {each.name for each in named}, group, request.stack.strict_pins)
+    return request._replace(kept=kept)
 
 
 def with_least_change(search: BuildSearch, installed: Installed, reporter: Reporter) -> Plan:
@@ -37,6 +46,8 @@ def with_least_change(search: BuildSearch, installed: Installed, reporter: Repor
             plan = _plan(search, installed, [*bystanders, joining])
             bystanders.append(joining)
         except NothingFits:
+            if any(each.name == name and each.exactly for each in search.request.kept):
+                raise
             reporter.warn(
                 Message(
                     "caution.broken-bystander",
@@ -52,7 +63,7 @@ def _broken_by(plan: Plan, installed: Installed) -> Iterator[tuple[Release, Depe
     """Installed packages outside the plan that it would leave unable to run."""
     planned, environment = {each.name: each for each in plan.releases}, markers(plan.group)
     for name, release in installed.packages.items():
-        if name in planned or name in PROJECTS:
+        if name in planned or name in PROJECTS or is_nvidias(name):
             continue
         for dependency in dependencies_of_installed(release, environment):
             now = planned.get(dependency.name) or installed.packages.get(dependency.name)
@@ -63,7 +74,7 @@ def _broken_by(plan: Plan, installed: Installed) -> Iterator[tuple[Release, Depe
                 is_broken = bool(
                     now
                     and (not now.installed or dependency.why)
-                    and not dependency.specifier.contains(now.version, prereleases=True)
+                    and not relaxed(dependency).specifier.contains(now.version, prereleases=True)
                 )
             if is_broken:
                 yield release, dependency

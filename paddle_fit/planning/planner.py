@@ -30,7 +30,7 @@ def _plan_for(group: Group, request: Request, sources: Sources) -> Plan:
                 return _plan_among(catalog, group, request, sources)
         except NetworkError as error:
             sources.reporter.warn(Message("caution.index-unreachable", cause=error.cause))
-    return _plan_among(StandIns(), group, request, sources)
+    return _plan_among(StandIns(group, not request.stack.torch_backend), group, request, sources)
 
 
 def _with_the_index(group: Group, request: Request, sources: Sources) -> Plan:
@@ -45,10 +45,11 @@ def _with_the_index(group: Group, request: Request, sources: Sources) -> Plan:
 
 
 def _plan_among(catalog: Catalog, group: Group, request: Request, sources: Sources) -> Plan:
-    search = BuildSearch(request, group, catalog, sources)
-    if request.installed is None:
+    if (installed := request.installed) is None:
+        search = BuildSearch(request, group, catalog, sources)
         require_gpus(group, request)
         return search.best()
-    from paddle_fit.planning.least_change import with_least_change
+    from paddle_fit.planning.least_change import keeping_frameworks, with_least_change
 
-    return with_least_change(search, request.installed, sources.reporter)
+    search = BuildSearch(keeping_frameworks(request, installed, group), group, catalog, sources)
+    return with_least_change(search, installed, sources.reporter)

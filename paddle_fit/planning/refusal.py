@@ -8,12 +8,12 @@ from paddle_fit.errors import BadInput, NothingFits, OperationFailed, PaddleFitE
 from paddle_fit.model.build import INSTALLED_SOURCE, Matrix
 from paddle_fit.model.fit import Fit
 from paddle_fit.model.message import Message
-from paddle_fit.model.request import Selection
-from paddle_fit.model.target import Group
 from paddle_fit.model.urls import is_remote
-from paddle_fit.resolver.advice import Attempt, advise
-from paddle_fit.resolver.choice import NoChoice
+from paddle_fit.planning.trials import Trials
+from paddle_fit.resolver.advice import advise
+from paddle_fit.resolver.elsewhere import where_packages_are, where_paddle_is
 from paddle_fit.resolver.outcome import summarise
+from paddle_fit.resolver.ways_out import ways_out
 
 
 class Refusal(NothingFits):
@@ -21,25 +21,39 @@ class Refusal(NothingFits):
     """Every candidate, best first."""
 
 
-def refusal_for(
-    failure: NoChoice, group: Group, selection: Selection, matrix: Matrix, attempt: Attempt
-) -> PaddleFitError:
+def refusal_for(trials: Trials, matrix: Matrix) -> PaddleFitError:
+    failure, request, group = trials.failure, trials.request, trials.group
+    selection, clash = request.selection, failure.clash
     sources = selection.sources
+    if not sources:
+        return BadInput(Message("advice.no-source"))
     of_installed = any(fit.build.source == INSTALLED_SOURCE for fit in failure.verdicts)
     if not of_installed and not any(build.source in sources for build in matrix):
         kind = OperationFailed if any(map(is_remote, sources)) else BadInput
         return kind(Message("advice.no-wheel-known", sources=sources))
-    if failure.clashes is not None:
-        message, reasons = Message("advice.nothing-resolves", targets=group), list(failure.clashes)
+    if clash:
+        message, reasons = Message("advice.nothing-resolves", targets=group), list(clash.causes)
     else:
         platforms = dict.fromkeys(target.platform for target in group)
         message = Message("advice.nothing-fits", targets=group)
         reasons = summarise(failure.verdicts) or [
             Message("advice.nothing-matches", platforms=platforms, sources=sources)
         ]
+    if selection.only_file and selection.only_file[1] and not failure.verdicts:
+        return Refusal(
+            Message("advice.no-such-hash", sources=sources), (), [Message("advice.check-the-hash")]
+        )
     if selection.channels:
         reasons.append(Message("advice.in-channel", channels=selection.channels))
-    suggestions = [] if of_installed else advise(group, selection, failure.verdicts, attempt)
+    suggestions = [] if of_installed else advise(group, selection, failure.verdicts, trials.winner)
+    if clash:
+        suggestions += ways_out(clash, request, group, trials)
+        names = [each.name for each in (*clash.suspects, *clash.disputed)]
+        suggestions = [*where_packages_are(names, group), *suggestions] or [
+            Message("advice.loosen")
+        ]
+    else:
+        suggestions[:0] = where_paddle_is(group)
     refusal = Refusal(message, reasons, suggestions)
     refusal.verdicts = failure.verdicts
     return refusal

@@ -13,28 +13,36 @@ from paddle_fit.model.target import Group
 from paddle_fit.planning.context import Context
 from paddle_fit.planning.selection import selection_for
 from paddle_fit.planning.sources import Sources, open_sources
+from paddle_fit.planning.torch_backend import policy_for
 
 
 def read_inputs(context: Context, names: InputNames, groups: Sequence[Group] = ()) -> Inputs:
     """``groups`` are all that they may be resolved for, if not the context's own."""
-    if not any(names) and not context.http.config.constraints:
-        context.http.config.require_supported()
+    overrides = context.options.override
+    if not any(names) and not overrides and not context.http.config.constraints:
         return Inputs(files=context.http.config.files)
     from paddle_fit.index import reader
 
     environments = [markers(group) for group in groups or [context.group]]
     inputs = reader.read_inputs(
-        context.http, names.arguments, names.files, names.constraints, lambda: environments
+        context.http,
+        names.arguments,
+        names.files,
+        names.constraints,
+        lambda: environments,
+        overrides,
     )
     for warning in inputs.warnings:
         context.reporter.warn(warning)
     return inputs
 
 
-def request_for(context: Context, inputs: Inputs) -> tuple[Request, Sources]:
-    """A request for a lock or an install, and where to look for its answer."""
+def request_for(context: Context, inputs: Inputs, complete: bool = True) -> tuple[Request, Sources]:
+    """A request, by default for a lock or an install, and where to look for its answer."""
     options = context.options
     sources = open_sources(options, context.http, context.reporter, inputs)
+    if complete:
+        sources.http.config.require_supported()
     config, selection = sources.http.config, selection_for(options, inputs, sources)
     request = Request(
         groups=(context.group,),
@@ -43,9 +51,10 @@ def request_for(context: Context, inputs: Inputs) -> tuple[Request, Sources]:
         ),
         inputs=inputs,
         index_use=IndexUse.REQUIRED,
-        complete=True,
+        complete=complete,
         pre=options.pre,
         prereleases=config.prereleases,
         has_upload_cutoff=config.uploaded_prior_to is not None,
+        stack=policy_for(options, sources.http),
     )
     return request, sources

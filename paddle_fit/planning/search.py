@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from paddle_fit.errors import NothingFits, PaddleFitError
-from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build
+from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE
 from paddle_fit.model.dependency import Dependency
 from paddle_fit.model.fit import Fault, Fit
 from paddle_fit.model.message import Message
@@ -19,7 +19,6 @@ from paddle_fit.resolver.catalog import Catalog
 from paddle_fit.resolver.choice import NoChoice, choose
 from paddle_fit.resolver.outcome import plan_from
 from paddle_fit.resolver.solve import Solution
-from paddle_fit.resolver.stand_ins import StandIns
 from paddle_fit.resolver.verdicts import by_release, worth_reading
 
 
@@ -42,7 +41,7 @@ def require_gpus(group: Group, request: Request) -> None:
 class BuildSearch:
     def __init__(self, request: Request, group: Group, catalog: Catalog, sources: Sources) -> None:
         self.request, self.group, self.catalog = request, group, catalog
-        self._builds, self._offline = sources.builds, sources.http.offline
+        self._builds, self._http, self._offline = sources.builds, sources.http, sources.http.offline
         self.selection = narrowed(request, group, self._builds.matrix)
         locked = self.selection.only_file and self.selection.only_file[0]
         if locked:
@@ -70,22 +69,22 @@ class BuildSearch:
         try:
             return plan_from(self._learn_and_choose(bystanders), self.group)
         except NoChoice as failure:
-            raise self.refusal(failure, bystanders) from None
+            policy = self.request.stack
+            if not (self.selection.allow_cpu and failure.clash and failure.clash.misfits):
+                raise self.refusal(failure, bystanders) from None
+        # Whoever takes Paddle without a GPU will take torch so too.
+        self.request = self.request._replace(stack=policy._replace(refuses_misfits=False))
+        return self._choice(bystanders)
 
     def refusal(self, failure: NoChoice, bystanders: Sequence[Dependency]) -> PaddleFitError:
         from paddle_fit.planning.refusal import refusal_for
+        from paddle_fit.planning.trials import Trials
 
-        # The index's answers hold for this Python only, so other machines get stand-ins.
-        catalog = StandIns() if failure.clashes is None else self.catalog
-
-        def winner(group: Group, selection: Selection) -> Build | None:
-            fits = [fit for fit in self._verdicts(group, selection) if fit.fits]
-            try:
-                return choose(fits, group, self.request, catalog, bystanders).fit.build
-            except (NoChoice, PaddleFitError):
-                return None
-
-        return refusal_for(failure, self.group, self.selection, self._builds.matrix, winner)
+        asked = self.request._replace(selection=self.selection)
+        trials = Trials(
+            failure, asked, self.group, bystanders, self.catalog, self._http, self._verdicts
+        )
+        return refusal_for(trials, self._builds.matrix)
 
     def _verdicts(self, group: Group, selection: Selection, every: bool = True) -> list[Fit]:
         only_cpu = self.selection.allow_cpu and not all(target.gpus for target in group)

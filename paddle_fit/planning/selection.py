@@ -65,6 +65,13 @@ def selection_for(options: Options, inputs: Inputs, sources: Sources) -> Selecti
     elif not in_files:
         in_files = list(DEFAULT_SOURCES)
     names = tuple(dict.fromkeys(channel.name for channel in channels))
+    config = sources.http.config
+    configured = channels_in(
+        ("--index-url", e) for e in (config.index_url, *config.extra_index_urls)
+    )
+    for each in configured if not (names or options.cuda) else ():
+        if each.is_paddles_own and re.fullmatch(r"cu\d+", each.name):
+            sources.reporter.warn(Message("caution.channel-as-index", url=each.url, name=each.name))
     return Selection(
         sources=named_sources(options, sources.http) or tuple(dict.fromkeys(in_files)),
         paddle=_paddle_specifier(options.paddle or ""),
@@ -95,11 +102,11 @@ def _for_one_file(selection: Selection, paddle: UserRequirement, matrix: Matrix)
         build.source
         for build in matrix
         if (url or build.source in selection.sources)
-        and any(file.url == url or file.sha256 in paddle.hashes for file in build.files)
+        and any(file.url == url or file.sha256 in paddle.demanded_hashes for file in build.files)
     ]
     return selection._replace(
         sources=tuple(knowing[:1]) or ((as_url(url),) if url else selection.sources),
-        only_file=(url, paddle.hashes),
+        only_file=(url, paddle.demanded_hashes),
         allow_cpu=selection.allow_cpu or paddle.name == CPU_PROJECT,
         channels=() if url else selection.channels,
     )

@@ -18,6 +18,8 @@ from paddle_fit.model.target import Group
 from paddle_fit.model.urls import as_url, is_remote
 from paddle_fit.net.http import Http
 from paddle_fit.planning.channels import without_paddles_channels
+from paddle_fit.planning.torch_backend import backends
+from paddle_fit.resolver.gpu_packages import judge_package
 
 if TYPE_CHECKING:
     from paddle_fit.index.prefetch import PrefetchingCatalog
@@ -81,6 +83,8 @@ def open_index(
         request.fresh,
         reporter,
         request.preferred,
+        [f"{request.stack.torch_index}/{each}" for each in backends(request.stack, group)],
+        request.locked_hashes,
     )
     with PrefetchingCatalog(
         index,
@@ -88,5 +92,7 @@ def open_index(
         request.preferred,
         request.installed.candidates if request.installed else {},
         users_dependencies(inputs.constraints, environment),
+        group.platform,
+        lambda build: judge_package(build, group).fits,
     ) as catalog:
         yield catalog

@@ -180,7 +180,7 @@ def advise(
         if len(lines) < 2 and (build := attempt(group, changed)):
             lines.append(Message("advice.flags", change=change, build=build))
     if any(Fault.REQUIREMENTS in fit.faults for fit in verdicts):
-        return [*lines, Message("advice.loosen")]
+        return lines
     lines = _fleet_advice(group, selection, attempt) + lines
     lines += _machine_advice(group, selection, verdicts, attempt)
     lines += _ways_to_find_out(verdicts, group)

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from packaging.specifiers import SpecifierSet
 
+from paddle_fit.model.build import Build
 from paddle_fit.model.dependency import Dependency
 from paddle_fit.model.release import Metadata, Release
 
@@ -19,6 +20,12 @@ class Catalog(Protocol):
 
     def metadata(self, release: Release, may_build: bool = True) -> Metadata | None:
         """None if it would take a build that is not allowed."""
+
+    def torch(self, release: Release) -> Build | None:
+        """What this release of torch is compiled for; None if that cannot be told."""
+
+    def knows(self, release: Release) -> bool:
+        """Whether that very version exists, and is no stand-in for a range."""
 
     def expect(self, dependency: Dependency) -> None:
         """A hint: this will probably be asked about."""

@@ -2,23 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from itertools import groupby
 
-from paddle_fit.model.dependency import Dependency
+from paddle_fit.model.dependency import Clash, Dependency
 from paddle_fit.model.fit import Fault, Fit
 from paddle_fit.model.message import Message
 from paddle_fit.model.request import Request
+from paddle_fit.model.tags import markers
 from paddle_fit.model.target import Group
 from paddle_fit.resolver.catalog import Catalog
+from paddle_fit.resolver.installed_stack import disturbance, libraries_in_use
 from paddle_fit.resolver.provider import Provider
-from paddle_fit.resolver.solve import DeadEnd, Solution, solve
+from paddle_fit.resolver.solve import DeadEnd, Solution, pins_for, solution_from
+from paddle_fit.resolver.stack_report import needlessly_changed
 
 
 class NoChoice(Exception):
-    def __init__(self, verdicts: Sequence[Fit], clashes: Sequence[Message] | None = None) -> None:
+    def __init__(self, verdicts: Sequence[Fit], clash: Clash | None = None) -> None:
         self.verdicts = tuple(verdicts)
-        self.clashes = clashes
+        self.clash = clash
         """None if no build fits the machines, whatever the requirements."""
+
+
+def _solve(provider_for: Callable[[Collection[str]], Provider], limit: int | None) -> Solution:
+    as_pinned: set[str] = set()
+    while True:
+        provider = provider_for(as_pinned)
+        pins = pins_for(provider, limit)
+        if not (needless := needlessly_changed(provider, pins) - as_pinned):
+            return solution_from(provider, pins)
+        as_pinned |= needless
+
+
+def _least_disturbing_first(fits: Sequence[Fit], request: Request, group: Group) -> list[Fit]:
+    """Within a release: the builds that change the fewest of an installed framework's libraries."""
+    in_use = libraries_in_use(request.installed, markers(group)) if request.installed else {}
+    if not in_use:
+        return list(fits)
+    return [
+        fit
+        for _, alike in groupby(fits, lambda fit: (fit.build.is_gpu, fit.build.release))
+        for fit in sorted(alike, key=lambda fit: disturbance(fit.build, in_use, markers(group)))
+    ]
 
 
 def choose(
@@ -27,32 +54,35 @@ def choose(
     request: Request,
     catalog: Catalog,
     bystanders: Sequence[Dependency] = (),
+    limit: int | None = None,
 ) -> Solution:
     """``bystanders`` are installed packages that must go on working."""
 
     def solve_among(builds: Sequence[Fit]) -> Solution:
-        return solve(Provider(builds, group, request, catalog, bystanders))
+        return _solve(partial(Provider, builds, group, request, catalog, bystanders), limit)
 
-    fits = [fit for fit in verdicts if fit.fits]
+    fits = _least_disturbing_first([fit for fit in verdicts if fit.fits], request, group)
     if not fits:
         raise NoChoice(verdicts)
     fits.sort(key=lambda fit: request.preferred_build not in (fit.wheel.url, fit.build.version))
-    dead_ends: dict[Fit, list[Message]] = {}
+    dead_ends: dict[Fit, Clash] = {}
     try:
         solution: Solution | None = solve_among(fits)
     except DeadEnd as dead_end:
-        solution, dead_ends = None, dict.fromkeys(fits, dead_end.causes)
+        solution, dead_ends = None, dict.fromkeys(fits, dead_end.clash)
     # Each better build is tried alone: that gives its reason, and resolvelib's jumps can skip one.
     for fit in fits[: fits.index(solution.fit)] if solution else fits[:1]:
         try:
             solution = solve_among([fit])
             break
         except DeadEnd as dead_end:
-            dead_ends[fit] = dead_end.causes
+            dead_ends[fit] = dead_end.clash
     judged = tuple(
         fit.rejected(
             Fault.REQUIREMENTS,
-            Message("rule.requirements", causes=Message("word.sentences", each=dead_ends[fit])),
+            Message(
+                "rule.requirements", causes=Message("word.sentences", each=dead_ends[fit].causes)
+            ),
         )
         if dead_ends and fit in dead_ends and not (solution and fit == solution.fit)
         else fit

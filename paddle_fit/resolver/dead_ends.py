@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from packaging.specifiers import SpecifierSet
 
-from paddle_fit.model.dependency import PADDLE, UNUSABLE, Candidate, Dependency
+from paddle_fit.model.dependency import (
+    BACKEND,
+    EITHER,
+    OWNER,
+    PADDLE,
+    UNUSABLE,
+    Candidate,
+    Clash,
+    Dependency,
+)
 from paddle_fit.model.message import Message
+from paddle_fit.resolver.installed_stack import THE_ENVIRONMENT
 
 if TYPE_CHECKING:
+    from paddle_fit.model.plan import Edge
     from paddle_fit.resolver.provider import Cause, Provider
 
 _MAX_CAUSES = 6
@@ -18,28 +30,40 @@ _MAX_LINEAGE = 8
 
 
 def _asked(dependency: Dependency) -> Message:
+    if dependency.exactly and dependency.origin == THE_ENVIRONMENT:
+        return Message("clash.stays", name=dependency.name, version=dependency.exactly.version)
     return Message("clash.asked", requirement=dependency.text, origin=dependency.origin)
 
 
-def _lineage(provider: Provider, candidate: Candidate) -> list[Message]:
-    steps: list[Message] = []
-    while len(steps) < _MAX_LINEAGE:
+def _ancestry(provider: Provider, candidate: Candidate) -> Iterator[Edge]:
+    """Who first needed it, and so on up to one of the user's lines, which has no parent."""
+    for _ in range(_MAX_LINEAGE):
         if root := next((r for r in provider.roots if r.name == candidate.release.name), None):
-            steps.append(_asked(root))
+            yield root, None
         if root or candidate.fit or candidate.key not in provider.first_needed_by:
-            break
+            return
         dependency, candidate = provider.first_needed_by[candidate.key]
         if not dependency.exactly:
-            steps.append(Message("clash.needs", who=candidate, requirement=dependency.text))
-    return steps
+            yield dependency, candidate
+
+
+def _lineage(provider: Provider, candidate: Candidate) -> list[Message]:
+    return [
+        Message("clash.needs", who=parent, requirement=each.text) if parent else _asked(each)
+        for each, parent in _ancestry(provider, candidate)
+    ]
 
 
 def _claim(provider: Provider, dependency: Dependency, parents: Sequence[Candidate]) -> Message:
+    if parents[0].option:  # One of the libraries that would serve Paddle.
+        parents = [provider.first_needed_by[parents[0].key][1]]
     who: object = parents[0]
     if len(parents) > 1:
         who = Message("clash.several-versions", first=parents[0], count=len(parents) - 1)
     if dependency.name == UNUSABLE:
         claim = Message("clash.unusable", who=who, why=dependency.why)
+    elif dependency.options == (parents[0].release.name,):
+        claim = Message("clash.writes", who=who, path=dependency.name.removeprefix(OWNER))
     elif dependency.why:
         claim = Message(
             "clash.undeclared", who=who, requirement=dependency.text, why=dependency.why
@@ -54,30 +78,84 @@ def _sentence(clause: Message) -> Message:
     return Message("word.sentence", clause=clause)
 
 
-def explain(provider: Provider, causes: Sequence[Cause]) -> list[Message]:
+def explain(provider: Provider, causes: Sequence[Cause]) -> Clash:
     parents: dict[tuple[Dependency, str], list[Candidate]] = {}
     for dependency, parent in causes:
         alike = parents.setdefault((dependency, parent.key if parent else ""), [])
         if parent and parent not in alike:
             alike.append(parent)
     lines = [
-        _claim(provider, dependency, alike) if alike else _sentence(_asked(dependency))
+        _claim(provider, dependency, alike)
+        if alike and not dependency.origin
+        else _sentence(_asked(dependency))
         for (dependency, _), alike in parents.items()
         if alike or dependency.origin
     ]
     lines = list(dict.fromkeys(lines))[:_MAX_CAUSES]
     for name in dict.fromkeys(each.name for each, _ in parents if each.name != UNUSABLE):
         lines += [_sentence(_asked(constraint)) for constraint in provider.constraints_on(name)]
+        lines += _conclusion(provider, name, [each for each, _ in parents if each.name == name])
+    stack = provider.stack
+    lines += [
+        Message("clash.years-back", name=name, newest=newest.version, older=older.version)
+        for name, (newest, older) in stack.too_old.items()
+    ]
+    disputed = [each for (each, _), alike in parents.items() if alike and not each.origin]
+    return Clash(
+        tuple(dict.fromkeys(lines)),
+        _suspects(provider, causes),
+        tuple(dict.fromkeys(each for each in disputed if not each.name.startswith("<"))),
+        tuple(
+            (each, reason.fault) for each, reasons in stack.misfits.items() for reason in reasons
+        ),
+        tuple(older for _, older in stack.too_old.values()),
+    )
+
+
+def _suspects(provider: Provider, causes: Sequence[Cause]) -> tuple[Dependency, ...]:
+    found: list[Dependency] = []
+    for dependency, parent in causes:
+        edges = [(dependency, parent), *(_ancestry(provider, parent) if parent else ())]
+        found += [each for each, by in edges if by is None and each.origin]
+        found += [each for edge in edges for each in provider.constraints_on(edge[0].name)]
+    return tuple(dict.fromkeys(found))
+
+
+def _misfits(provider: Provider, name: str, dependencies: Sequence[Dependency]) -> list[Message]:
+    """Runs of releases that would do but for the machine, each with its first reason."""
+    misfits, wanted = provider.stack.misfits, [*dependencies, *provider.constraints_on(name)]
+    releases = [
+        release
+        for release in misfits
+        if release.name == name and all(release.version in each.specifier for each in wanted)
+    ]
+    releases.sort(key=lambda release: release.version, reverse=True)
+    lines = []
+    for reason, (newest, *older) in groupby(releases, lambda release: misfits[release][0]):
+        span = Message("word.span", first=older[-1].version, last=newest.version) if older else None
+        versions = span or newest.version
         lines.append(
-            _conclusion(provider, name, [each for each, _ in parents if each.name == name])
+            Message("clash.will-not-run", name=name, versions=versions, reason=reason.message)
         )
-    return lines
+    return lines[:_MAX_CAUSES]
 
 
-def _conclusion(provider: Provider, name: str, dependencies: Sequence[Dependency]) -> Message:
-    if name == PADDLE:
+def _conclusion(provider: Provider, name: str, dependencies: Sequence[Dependency]) -> list[Message]:
+    if name.startswith(OWNER):
+        owners = sorted({option for each in dependencies for option in each.options})
+        return [Message("clash.same-file", packages=owners, path=name.removeprefix(OWNER))]
+    if name == BACKEND:
+        return [Message("clash.one-backend")]
+    if name.startswith(EITHER):
+        return []
+    return _misfits(provider, name, dependencies) or [_no_version(provider, name, dependencies)]
+
+
+def _no_version(provider: Provider, name: str, dependencies: Sequence[Dependency]) -> Message:
+    if name == PADDLE and provider.builds:
         return Message("clash.best-build", build=provider.builds[0])
-    if all(next(provider.matches([each]), None) for each in dependencies):
+    is_kept = any(each.exactly for each in provider.constraints_on(name))
+    if is_kept or all(next(provider.matches([each]), None) for each in dependencies):
         return Message("clash.no-version", name=name)
     python, system = provider.markers["python_version"], provider.markers["platform_system"]
     listed = provider.catalog.releases(name, SpecifierSet())

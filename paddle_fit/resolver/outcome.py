@@ -17,6 +17,7 @@ from paddle_fit.resolver import undeclared
 from paddle_fit.resolver.cuda_supply import conda_packages, remaining_step
 from paddle_fit.resolver.rules import cautions
 from paddle_fit.resolver.solve import Solution
+from paddle_fit.stack.libraries import overwritten
 
 _MOST_REASONS = 4
 
@@ -28,7 +29,7 @@ def plan_from(solution: Solution, group: Group) -> Plan:
     warnings = [*cautions(fit, group), *solution.warnings, *_overwrites(solution.packages)]
     return Plan(
         group=group,
-        frameworks={PADDLE: fit},
+        frameworks={PADDLE: fit, **solution.frameworks},
         packages=solution.packages,
         edges=solution.edges,
         verdicts=solution.verdicts,
@@ -38,7 +39,9 @@ def plan_from(solution: Solution, group: Group) -> Plan:
         cures={each.cure: each.message for each in undeclared.caveats(build) if each.cure},
         undeclared_bounds=_undeclared_bounds(solution),
         conda_packages=tuple(conda_packages(build)) if fit.supply is Supply.CONDA else (),
-        needs_no_deps=_needs_no_deps(solution),
+        needs_no_deps=_needs_no_deps(solution) or bool(solution.departures),
+        departures=solution.departures,
+        is_exhaustive=solution.is_exhaustive,
     )
 
 
@@ -53,14 +56,9 @@ def _needs_no_deps(solution: Solution) -> bool:
 
 
 def _overwrites(packages: Sequence[Package]) -> Iterator[Message]:
-    """NVIDIA's wheels for different CUDA majors put these libraries at the same path."""
-    owners: dict[tuple[str, int], list[str]] = {}
-    for release, _ in packages:
-        if found := re.fullmatch(r"nvidia-(cudnn|nccl|cusparselt)-cu\d+", release.name):
-            owners.setdefault((found[1], release.version.major), []).append(release.name)
-    for names in owners.values():
-        if len(names) > 1:
-            yield Message("caution.same-library", packages=names)
+    """Only a lock from before this was refused can have them."""
+    for path, names in overwritten({release.name: release.version for release, _ in packages}):
+        yield Message("caution.same-library", packages=names, path=path)
 
 
 def _nearest_miss(fits: Iterable[Fit]) -> Fit:
@@ -107,7 +105,7 @@ def _undeclared_bounds(solution: Solution) -> tuple[Dependency, ...]:
             bound = min(parse_version(rule["from"]) for rule in unmet)
             why = Message("undeclared.later-versions", requirement=unmet[0]["requires"])
             bounds.append(Dependency(release.name, f"{release.name}<{bound}", why=why))
-    return tuple({each.text: each for each in bounds}.values())
+    return tuple({each.text: each for each in (*bounds, *solution.bounds)}.values())
 
 
 def _is_met(requirement: str, solution: Solution) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from resolvelib import AbstractProvider
 from paddle_fit.errors import BadInput, NetworkError, OperationFailed
 from paddle_fit.model.build import PYPI_SOURCE, parse_version
 from paddle_fit.model.dependency import (
+    EITHER,
     PADDLE,
     UNUSABLE,
     Candidate,
@@ -31,9 +32,12 @@ from paddle_fit.model.request import Request
 from paddle_fit.model.tags import markers
 from paddle_fit.model.target import Group
 from paddle_fit.model.urls import is_remote
-from paddle_fit.resolver import undeclared
+from paddle_fit.resolver import one_set, undeclared
 from paddle_fit.resolver.catalog import Catalog
 from paddle_fit.resolver.cuda_supply import libraries_needed, wheel_requirements
+from paddle_fit.resolver.overrides import Overrides
+from paddle_fit.resolver.stack import Stack
+from paddle_fit.stack.libraries import TOOLKIT
 
 if TYPE_CHECKING:
     from resolvelib.structs import RequirementInformation
@@ -48,6 +52,18 @@ def _decides(dependency: Dependency) -> bool:
     return bool(dependency.url or dependency.exactly or pins_exactly(dependency.specifier))
 
 
+def _turn(name: str) -> int:
+    """NVIDIA's libraries wait until every framework has said which it pins."""
+    if name.startswith("<"):
+        return 2 if name.startswith(EITHER) else 4
+    return 1 if name == TOOLKIT else 3 if name.startswith("nvidia-") else 0
+
+
+def _has_users_floor(dependencies: Iterable[Dependency]) -> bool:
+    clauses = (clause for each in dependencies if each.origin for clause in each.specifier)
+    return any(clause.operator in (">", ">=", "~=") for clause in clauses)
+
+
 class Provider(AbstractProvider[Dependency, Candidate, str]):
     def __init__(
         self,
@@ -56,22 +72,31 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         request: Request,
         catalog: Catalog,
         bystanders: Sequence[Dependency] = (),
+        as_pinned: Collection[str] = (),
     ) -> None:
+        """The libraries in ``as_pinned`` are neither raised nor substituted."""
         self.builds = [
             Candidate(Release(PADDLE, parse_version(fit.build.version), (fit.wheel.link,)), fit=fit)
             for fit in fits
         ]
         self.request, self.catalog, self.markers = request, catalog, markers(group)
-        self.roots = [*users_dependencies(request.inputs.requirements, self.markers), *bystanders]
+        self.group, self.overrides = group, Overrides(request.inputs.overrides, self.markers)
+        self.stack = Stack(request, group, catalog, self.overrides.in_force, as_pinned)
+        asked = [*users_dependencies(request.inputs.requirements, self.markers), *bystanders]
+        kept = [each for each in request.kept if each.name not in self.overrides.names]
+        self.roots = list(self.overrides.applied_to(asked))
+        self.roots += [*self.stack.foreseen_claims(self.roots), *(e for e in kept if e.options)]
         self._with_nccl = group.has_several_gpus
         self._installed = request.installed.candidates if request.installed else {}
         self._constraints: dict[str, list[Dependency]] = {}
-        for constraint in users_dependencies(request.inputs.constraints, self.markers):
+        for constraint in (*users_dependencies(request.inputs.constraints, self.markers), *kept):
             self._constraints.setdefault(constraint.name, []).append(constraint)
         self._dependencies: dict[Candidate, list[Dependency]] = {}
-        self._order = {
-            dependency.key: (at, dependency.key) for at, dependency in enumerate(self.roots)
-        }
+        self.declared: dict[Candidate, list[Dependency]] = {}
+        """Before overrides and relaxing."""
+        self._order: dict[str, tuple[int, int]] = {}
+        for root in self.roots:
+            self._order.setdefault(root.key, (_turn(root.name), len(self._order)))
         self._ever_decided: set[str] = set()
         self._tried: Counter[str] = Counter()
         self._failed_builds: Counter[str] = Counter()
@@ -141,18 +166,31 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
     def matches(self, dependencies: Sequence[Dependency]) -> Iterator[Candidate]:
         """The candidates that meet all the dependencies, best first."""
         if not dependencies or dependencies[0].name == UNUSABLE:
-            return
+            return iter(())
         name, extras = dependencies[0].name, dependencies[0].extras
+        if dependencies[0].options:
+            return self._options(name, dependencies)
         dependencies = [*dependencies, *self.constraints_on(name)]
         if name == PADDLE:
-            pins: Iterable[Candidate] = self.builds
-        else:
-            pins = (Candidate(release, extras) for release in self._releases(name, dependencies))
-        yield from (
-            pin
-            for pin in pins
-            if all(self.is_satisfied_by(dependency, pin) for dependency in dependencies)
+            return (pin for pin in self.builds if self._meets_all(dependencies, pin))
+        releases: Iterable[Release] = (
+            release
+            for release in self._releases(name, dependencies)
+            if self._meets_all(dependencies, Candidate(release))
         )
+        if any(each.pinned for each in dependencies):
+            releases = one_set.nearest_the_pins(releases, dependencies)
+        releases = (release for release in releases if self.stack.admits(release, dependencies))
+        recent = self.stack.recent(releases, _has_users_floor(dependencies))
+        return (Candidate(release, extras) for release in recent)
+
+    def _meets_all(self, dependencies: Sequence[Dependency], pin: Candidate) -> bool:
+        return all(self.is_satisfied_by(dependency, pin) for dependency in dependencies)
+
+    def _options(self, name: str, dependencies: Sequence[Dependency]) -> Iterator[Candidate]:
+        for option in dependencies[0].options:
+            if all(option in each.options for each in dependencies):
+                yield Candidate(Release(name, parse_version("0")), option=option)
 
     def _releases(self, name: str, dependencies: Sequence[Dependency]) -> Iterator[Release]:
         if forced := next(
@@ -191,6 +229,8 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
     def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
         if candidate.fit:
             return candidate.fit.build.satisfies(requirement.specifier)
+        if requirement.options:
+            return candidate.option in requirement.options
         release = candidate.release
         if requirement.exactly:
             return release == requirement.exactly
@@ -203,11 +243,12 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
     def get_dependencies(self, candidate: Candidate) -> list[Dependency]:
         if candidate not in self._dependencies:
             self._tried[candidate.key] += 1
-            if self._tried[candidate.key] > 1 and not (candidate.fit or candidate.release.direct):
+            is_listed = not (candidate.fit or candidate.option or candidate.release.direct)
+            if self._tried[candidate.key] > 1 and is_listed:
                 self.catalog.expect_older_than(candidate.release)
             dependencies = self._dependencies[candidate] = self._dependencies_or_dead_end(candidate)
             for dependency in dependencies:
-                self._order.setdefault(dependency.key, (len(self._order), dependency.key))
+                self._order.setdefault(dependency.key, (_turn(dependency.name), len(self._order)))
                 self.first_needed_by.setdefault(dependency.key, (dependency, candidate))
                 self.catalog.expect(dependency)
         return self._dependencies[candidate]
@@ -231,8 +272,25 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         return [Dependency.unusable(problem)]
 
     def _dependencies_of(self, pin: Candidate) -> list[Dependency]:
+        if pin.option:
+            return self._dependencies_of_option(pin.key, pin.option)
+        declared = self.declared[pin] = (
+            self._paddles_dependencies(pin, pin.fit)
+            if pin.fit
+            else self._packages_dependencies(pin)
+        )
+        dependencies = self.stack.shareable(self.overrides.applied_to(declared))
         if pin.fit:
-            return self._paddles_dependencies(pin, pin.fit)
+            dependencies = [self.stack.substitutable(e) if e.why else e for e in dependencies]
+        return [*dependencies, *self.stack.claims(pin, dependencies)]
+
+    def _dependencies_of_option(self, key: str, option: str) -> list[Dependency]:
+        if not key.startswith(EITHER):
+            return []
+        chosen = Dependency.of(parse_requirement(option), self.first_needed_by[key][0].why)
+        return [chosen, *self.stack.foreseen_claims([chosen])]
+
+    def _packages_dependencies(self, pin: Candidate) -> list[Dependency]:
         release = pin.release
         metadata = release.installed or self.catalog.metadata(release, self.request.complete)
         if metadata is None:
@@ -252,6 +310,8 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
             for dependency in dependencies
         ):
             return [Dependency.unusable(Message("clash.local-file"))]
+        if misfit := self.stack.objection_to(pin, metadata, dependencies):
+            return [Dependency.unusable(misfit)]
         dependencies += undeclared.package_requirements(release.name, release.version, pin.extras)
         if pin.extras:
             dependencies.insert(

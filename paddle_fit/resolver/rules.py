@@ -163,6 +163,14 @@ def rank(fit: Fit) -> tuple[object, ...]:
     )
 
 
+def driver_cautions(build: Build, targets: Sequence[Target]) -> Iterator[Message]:
+    for target in targets:
+        if build.cuda and target.driver == Driver():
+            yield Message("caution.unknown-driver", needed=driver_needed(build.cuda, target))
+        elif driver_support(build, target) is Support.MINOR_COMPATIBLE:
+            yield Message("caution.minor-compatible", cuda=build.cuda, driver=target.driver)
+
+
 def cautions(fit: Fit, targets: Sequence[Target]) -> Iterator[Message]:
     """What may still go wrong with a build that fits."""
     build = fit.build
@@ -170,12 +178,8 @@ def cautions(fit: Fit, targets: Sequence[Target]) -> Iterator[Message]:
         yield Message("caution.cpu-build")
     elif build.coverage.evidence is Evidence.INFERRED:
         yield Message("caution.inferred", basis=build.coverage.basis)
+    yield from driver_cautions(build, targets)
     for target in targets if build.cuda else ():
-        assert build.cuda
-        if target.driver == Driver():
-            yield Message("caution.unknown-driver", needed=driver_needed(build.cuda, target))
-        elif driver_support(build, target) is Support.MINOR_COMPATIBLE:
-            yield Message("caution.minor-compatible", cuda=build.cuda, driver=target.driver)
         lacks_nccl = build.platform.has_nccl and "nccl" not in target.system.cuda_libraries
         if fit.supply is Supply.SYSTEM and len(target.gpus) > 1 and lacks_nccl:
             yield Message("caution.no-nccl")

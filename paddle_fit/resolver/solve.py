@@ -10,13 +10,14 @@ from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep
 from resolvelib.resolvers import Resolution
 
 from paddle_fit.errors import BadInput, NothingFits
-from paddle_fit.model.build import PYPI_SOURCE
-from paddle_fit.model.dependency import PADDLE, UNUSABLE, Candidate, Dependency, applies
+from paddle_fit.model.build import PYPI_SOURCE, parse_version
+from paddle_fit.model.dependency import PADDLE, Candidate, Clash, Dependency, applies
 from paddle_fit.model.fit import Fit
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
-from paddle_fit.model.plan import Edge, Package
+from paddle_fit.model.plan import Departure, Edge, Package
 from paddle_fit.model.urls import is_remote
+from paddle_fit.resolver import stack_report
 from paddle_fit.resolver.provider import Provider
 
 if TYPE_CHECKING:
@@ -33,6 +34,12 @@ class Solution(NamedTuple):
     """Paddle among them, under its real project name."""
     edges: tuple[Edge, ...]
     warnings: tuple[Message, ...]
+    frameworks: Mapping[str, Fit]
+    """The GPU packages other than Paddle."""
+    departures: tuple[Departure, ...]
+    bounds: tuple[Dependency, ...]
+    """Pins on what was chosen by rules that pip does not know."""
+    is_exhaustive: bool
     verdicts: tuple[Fit, ...] = ()
 
     def served_from(self, url: str) -> Solution:
@@ -49,13 +56,14 @@ class Solution(NamedTuple):
 
 
 class DeadEnd(Exception):
-    def __init__(self, causes: Sequence[Message]) -> None:
-        self.causes = list(causes)
+    def __init__(self, clash: Clash) -> None:
+        self.clash = clash
 
 
 class _Watch(BaseReporter[Dependency, Candidate, str]):
-    def __init__(self) -> None:
+    def __init__(self, limit: int) -> None:
         self.clashes: Counter[str] = Counter()
+        self._limit = limit
         self._backtracks = 0
 
     def rejecting_candidate(
@@ -66,7 +74,7 @@ class _Watch(BaseReporter[Dependency, Candidate, str]):
     def resolving_conflicts(self, causes: Sequence[Cause]) -> None:  # type: ignore[override,unused-ignore]
         self._backtracks += 1
         self.clashes.update(cause.requirement.key for cause in causes)
-        if self._backtracks > MAX_BACKTRACKS:
+        if self._backtracks > self._limit:
             raise ResolutionTooDeep(self._backtracks)
 
 
@@ -107,12 +115,13 @@ def _needed(
     return {key: pin for key, pin in pins.items() if key in reached}
 
 
-def solve(provider: Provider) -> Solution:
-    dependencies = provider.roots
-    roots = [Dependency(PADDLE, "Paddle"), *dependencies]
-    for dependency in dependencies:
+def pins_for(provider: Provider, limit: int | None = None) -> dict[str, Candidate]:
+    """Without Paddle, if the provider has no builds."""
+    roots = [*[Dependency(PADDLE, "Paddle")] * bool(provider.builds), *provider.roots]
+    for dependency in provider.roots:
         provider.catalog.expect(dependency)
-    watch = _Watch()
+    limit = limit or MAX_BACKTRACKS
+    watch = _Watch(limit)
     try:
         state = _Resolution(provider, watch).resolve(roots, max_rounds=200_000)
     except ResolutionImpossible as impossible:
@@ -120,24 +129,38 @@ def solve(provider: Provider) -> Solution:
 
         raise DeadEnd(explain(provider, list(impossible.causes))) from None
     except ResolutionTooDeep:
-        worst = sorted(
-            watch.clashes.keys() - {UNUSABLE}, key=lambda key: (-watch.clashes[key], key)
-        )[:3]
+        names = [key for key in watch.clashes if not key.startswith("<")]
         raise NothingFits(
-            Message("clash.gave-up", steps=MAX_BACKTRACKS),
-            [Message("clash.gave-up-over", names=worst)],
+            Message("clash.gave-up", steps=limit),
+            [
+                Message(
+                    "clash.gave-up-over",
+                    names=sorted(names, key=lambda key: (-watch.clashes[key], key))[:3],
+                )
+            ],
             [Message("clash.narrow-them")],
         ) from None
-    pins = _needed(provider, roots, state.mapping)
-    fit = pins[PADDLE].fit
-    assert fit is not None
-    _refuse_configured_builds(provider, pins)
-    edges = [(dependency, None) for dependency in dependencies] + [
-        (dependency, pin)
+    return _needed(provider, roots, state.mapping)
+
+
+def _edges(provider: Provider, pins: Mapping[str, Candidate]) -> list[Edge]:
+    """A library that was chosen among several is Paddle's, as the choice was."""
+    edges: list[Edge] = [(dependency, None) for dependency in provider.roots]
+    edges += [
+        (dependency, pins[PADDLE] if pin.option else pin)
         for pin in pins.values()
         for dependency in provider.get_dependencies(pin)
         if not dependency.exactly
     ]
+    return [(dependency, parent) for dependency, parent in edges if not dependency.options]
+
+
+def solution_from(provider: Provider, chosen: Mapping[str, Candidate]) -> Solution:
+    edges = _edges(provider, chosen)
+    pins = {key: pin for key, pin in chosen.items() if not pin.option}
+    fit = pins[PADDLE].fit
+    assert fit is not None
+    _refuse_configured_builds(provider, pins)
     names = {PADDLE: fit.build.project}
     via: dict[str, set[str]] = {}
     for dependency, parent in edges:
@@ -149,11 +172,25 @@ def solve(provider: Provider) -> Solution:
         for key, pin in sorted(pins.items())
         if not pin.extras
     ]
+    held_back, departures = (
+        list(_held_back(provider, pins)),
+        stack_report.departures(provider, pins),
+    )
+    warnings = [
+        *held_back,
+        *stack_report.warnings(provider, chosen, departures),
+        *_warnings(provider, list(pins.values())),
+    ]
     return Solution(
         fit,
         tuple(packages),
         tuple(edges),
-        (*_held_back(provider, dependencies, pins), *_warnings(provider, list(pins.values()))),
+        tuple(warnings),
+        stack_report.frameworks(provider, pins),
+        departures,
+        stack_report.bounds(provider, pins),
+        all(pin.release.is_real for pin in pins.values())
+        and not any(each.id == "caution.source-only" for each in warnings),
     )
 
 
@@ -166,16 +203,22 @@ def _refuse_configured_builds(provider: Provider, pins: Mapping[str, Candidate])
             raise BadInput(Message("clash.config-settings", candidate=pin))
 
 
-def _held_back(
-    provider: Provider, roots: Sequence[Dependency], pins: Mapping[str, Candidate]
-) -> Iterator[Message]:
+def _held_back(provider: Provider, pins: Mapping[str, Candidate]) -> Iterator[Message]:
     by_name: dict[str, list[Dependency]] = {}
-    for dependency in roots:
-        if dependency.name != PADDLE:
+    for dependency in provider.roots:
+        if dependency.name != PADDLE and not dependency.options:
             by_name.setdefault(dependency.name, []).append(dependency)
     for name, dependencies in by_name.items():
-        chosen, alone = pins[name].release, next(provider.matches(dependencies)).release
-        if chosen.is_real and alone.version > chosen.version:
+        chosen = pins[name].release
+        alone = next(
+            (
+                e.release
+                for e in provider.matches(dependencies)
+                if e.release not in provider.stack.misfits
+            ),
+            chosen,
+        )
+        if chosen.is_real and parse_version(alone.version.public) > chosen.version:
             yield Message(
                 "caution.held-back", name=name, chosen=chosen.version, newest=alone.version
             )

@@ -1,4 +1,4 @@
-"""Compute known values with Paddle. Arguments: a scratch folder, then the stages to run.
+"""Compute known values with each framework. Arguments: a scratch folder, then the stages to run.
 
 Each event is a line of JSON, flushed at once, so that a crash still shows where it happened.
 """
@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from typing import Any, Callable  # noqa: F401
 
 MARK = "paddle-fit-check "
+# Small whole numbers are exact in float32, and in TF32 too.
+LEFT, RIGHT = [[1, 2, 3], [4, 5, 6]], [[7, 8], [9, 10], [11, 12]]
+IMAGE = [[[[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11], [12, 13, 14, 15]]]]
+KERNEL = [[[[1, 0, 2], [0, 3, 0], [4, 0, 5]]]]
+PRODUCT, CONVOLVED = [58, 64, 139, 154], [101, 116, 161, 176]
 
 
 def emit(**event):
@@ -57,11 +62,7 @@ def compute(device):
     import numpy as np
 
     ops = Operations(device)
-    # Small whole numbers are exact in float32, and in TF32 too.
-    left = np.array([[1, 2, 3], [4, 5, 6]], "float32")
-    right = np.array([[7, 8], [9, 10], [11, 12]], "float32")
-    image = np.arange(16, dtype="float32").reshape(1, 1, 4, 4)
-    kernel = np.array([[[[1, 0, 2], [0, 3, 0], [4, 0, 5]]]], "float32")
+    left, right, image, kernel = (np.array(e, "float32") for e in (LEFT, RIGHT, IMAGE, KERNEL))
     a = ops.tensor(left)
     place = str(getattr(a, "place", device))
     if device != "cpu" and "gpu" not in place.lower() and "cuda" not in place.lower():
@@ -71,19 +72,98 @@ def compute(device):
         ("fill", ops.fill, [7, 7, 7]),
         ("elementwise", lambda: a * a + a, [2, 6, 12, 20, 30, 42]),
         ("reduction", lambda: ops.total(a), [21]),
-        ("matrix product", lambda: ops.matmul(a, ops.tensor(right)), [58, 64, 139, 154]),
+        ("matrix product", lambda: ops.matmul(a, ops.tensor(right)), PRODUCT),
         (
             "convolution",
             lambda: ops.conv(ops.tensor(image), ops.tensor(kernel)),
-            [101, 116, 161, 176],
+            CONVOLVED,
         ),
     ]  # type: list[tuple[str, Callable[[], Any], list[int]]]
     for name, operation, expected in tests:
-        values = np.array(operation().numpy()).ravel().tolist()
-        ok = len(values) == len(expected) and all(
-            abs(v - e) < 0.05 for v, e in zip(values, expected)
+        compare(device, name, np.array(operation().numpy()).ravel().tolist(), expected)
+
+
+def compare(device, test, values, expected):
+    # type: (str, str, list[float], list[int]) -> None
+    ok = len(values) == len(expected) and all(abs(v - e) < 0.05 for v, e in zip(values, expected))
+    emit(device=device, test=test, ok=ok, detail="gave %s, not %s" % (values[:8], expected))
+
+
+def with_torch(torch):
+    # type: (Any) -> None
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    emit(sees=count, wants_gpu=bool(torch.version.cuda))
+    for device in ["cpu"] + ["cuda:%d" % index for index in range(count)]:
+        left, right, image, kernel = (
+            torch.tensor(each, dtype=torch.float32, device=device)
+            for each in (LEFT, RIGHT, IMAGE, KERNEL)
         )
-        emit(device=device, test=name, ok=ok, detail="gave %s, not %s" % (values[:8], expected))
+        convolved = torch.nn.functional.conv2d(image, kernel)
+        compare(device, "matrix product of torch", left.matmul(right).flatten().tolist(), PRODUCT)
+        compare(device, "convolution of torch", convolved.flatten().tolist(), CONVOLVED)
+
+
+def with_jax(jax):
+    # type: (Any) -> None
+    devices, numpy = jax.devices(), __import__("jax.numpy").numpy
+    emit(sees=sum(each.platform != "cpu" for each in devices), wants_gpu=True)
+    for device in devices:
+        left, right = (jax.device_put(numpy.array(e, "float32"), device) for e in (LEFT, RIGHT))
+        compare(str(device), "matrix product of JAX", left.dot(right).ravel().tolist(), PRODUCT)
+
+
+def with_cupy(cupy):
+    # type: (Any) -> None
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError:
+        count = 0
+    emit(sees=count, wants_gpu=True)
+    for index in range(count):
+        with cupy.cuda.Device(index):
+            product = cupy.array(LEFT, "float32").dot(cupy.array(RIGHT, "float32"))
+            compare("gpu:%d" % index, "matrix product of CuPy", product.ravel().tolist(), PRODUCT)
+
+
+def onnx_product():
+    # type: () -> bytes
+    """The protobuf of a model that gives c = MatMul(a, b), for opset 13."""
+
+    def field(number, data):
+        # type: (int, bytes) -> bytes
+        return bytes(bytearray([number << 3 | 2, len(data)])) + data
+
+    def floats(name):
+        # type: (bytes) -> bytes
+        return field(1, name) + field(2, field(1, b"\x08\x01"))
+
+    node = field(1, b"a") + field(1, b"b") + field(2, b"c") + field(4, b"MatMul")
+    ends = field(11, floats(b"a")) + field(11, floats(b"b")) + field(12, floats(b"c"))
+    return b"\x08\x07" + field(7, field(1, node) + field(2, b"g") + ends) + field(8, b"\x10\x0d")
+
+
+def with_onnxruntime(runtime):
+    # type: (Any) -> None
+    import numpy as np
+
+    providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
+    session = runtime.InferenceSession(onnx_product(), providers=providers)
+    is_on_gpu = providers[0] in session.get_providers()
+    # It finds CUDA only where the program has told it to look, so the CPU is no fault here.
+    emit(sees=int(is_on_gpu), wants_gpu=False)
+    (product,) = session.run(
+        None, {"a": np.array(LEFT, "float32"), "b": np.array(RIGHT, "float32")}
+    )
+    test = "matrix product of ONNX Runtime"
+    compare("gpu:0" if is_on_gpu else "cpu", test, product.ravel().tolist(), PRODUCT)
+
+
+FRAMEWORKS = {
+    "torch": with_torch,
+    "jax": with_jax,
+    "cupy": with_cupy,
+    "onnxruntime": with_onnxruntime,
+}
 
 
 def is_paddle_1():
@@ -152,7 +232,8 @@ def confine_writes(home):
 def run_stage(stage):
     # type: (str) -> None
     if stage == "import":
-        __import__("paddle.fluid" if is_paddle_1() else "paddle")
+        if is_paddle_1():  # It imports Paddle. A traceback quotes the line, so fluid has its own.
+            __import__("paddle.fluid")
     elif stage == "cpu":
         compute("cpu")
     elif stage == "gpu":
@@ -174,20 +255,24 @@ def run_stage(stage):
 
         zlib.decompress(zlib.compress(b"abc"))
     else:
-        __import__(stage.partition(":")[2])
+        kind, _, name = stage.partition(":")
+        module = __import__(name)
+        if kind == "compute":
+            FRAMEWORKS[name](module)
 
 
 def main():
     # type: () -> None
     del sys.path[0]
     confine_writes(sys.argv[1])
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # JAX would take most of the GPU.
     for stage in sys.argv[2:]:
         emit(start=stage)
         try:
             run_stage(stage)
         except Exception:
             emit(failed=stage, detail=traceback.format_exc()[-4000:])
-            if stage == "import":
+            if stage == "import" or stage.startswith("module:"):
                 return
         emit(end=stage)
 

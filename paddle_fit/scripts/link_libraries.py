@@ -1,6 +1,6 @@
 """Make the Paddle of this interpreter load the right libraries. This is `paddle-fit link`.
 
-Usage: python THIS_FILE [--zlib] [--from FOLDER]... [NVIDIA_PACKAGE]...
+Usage: python THIS_FILE [--zlib] [--first MODULE]... [--from FOLDER]... [NVIDIA_PACKAGE]...
 
 Paddle 2 opens libcudnn.so and the like, which NVIDIA's wheels do not ship, so each library is
 linked into paddle/libs under both names. Every file made here is added to Paddle's RECORD, so
@@ -72,6 +72,30 @@ class Watcher(object):
 if SEARCHED:
     sys.meta_path.insert(0, Watcher())
 ''' % (MANIFEST, LOADER)
+ORDER_HOOK_NAME = "_paddle_fit_order"
+ORDER_HOOK = '''"""By `paddle-fit link`: these fail after Paddle, so they go before it."""
+import sys
+
+FIRST = %r
+
+
+class Watcher(object):
+    done = False
+
+    def find_spec(self, name, path=None, target=None):
+        if name == "paddle" and not self.done:
+            self.done = True
+            for module in FIRST:
+                try:
+                    __import__(module)
+                except Exception:  # Paddle is then no worse off than without this hook.
+                    pass
+
+    find_module = find_spec
+
+
+sys.meta_path.insert(0, Watcher())
+'''
 GUARDED_IMPORT = 'import sys; exec("try: import %s\\nexcept Exception: pass")\n'
 
 
@@ -247,10 +271,21 @@ def start_up_files(site, libs, names, with_zlib):
     return files
 
 
+def order_files(site, modules):
+    # type: (str, list[str]) -> list[tuple[str, bytes]]
+    hook = os.path.join(site, ORDER_HOOK_NAME)
+    texts = [
+        (hook + ".py", ORDER_HOOK % modules),
+        (hook + ".pth", GUARDED_IMPORT % ORDER_HOOK_NAME),
+    ]
+    return [(path, text.encode("ascii")) for path, text in texts] if modules else []
+
+
 def main():
     # type: () -> None
     parser = argparse.ArgumentParser()
     parser.add_argument("--zlib", action="store_true")
+    parser.add_argument("--first", action="append", default=[], help="to import before Paddle")
     parser.add_argument("--from", dest="folders", action="append", default=[])
     parser.add_argument("--site", dest="sites", action="append", help="where Paddle must be")
     parser.add_argument("packages", nargs="*")
@@ -277,7 +312,7 @@ def main():
         if family_of(name) not in coming and os.path.exists(os.path.join(libs, name))
     ]
     names = sorted(list(sources) + kept)
-    files = start_up_files(site, libs, names, arguments.zlib)
+    files = start_up_files(site, libs, names, arguments.zlib) + order_files(site, arguments.first)
 
     # Recorded before they are made, so that an interrupted run leaves nothing unlisted.
     made = [os.path.join(libs, name) for name in names + [MANIFEST] * bool(names)]

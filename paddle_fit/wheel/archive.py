@@ -143,12 +143,13 @@ class Archive:
 
 
 class Installed:
-    """The ``paddle`` folder and its metadata, as they lie in site-packages."""
+    """The ``paddle`` or ``torch`` folder and its metadata, as they lie in site-packages."""
 
-    def __init__(self, site: Path) -> None:
-        self.name, self._site = str(site / "paddle"), site
-        patterns = ["paddle/version.py", "paddle/version/__init__.py", "paddle/*/*.so*"]
-        patterns += ["paddle/*/*.dll", "paddle/*/*.pyd", "paddlepaddle*.dist-info/METADATA"]
+    def __init__(self, site: Path, folder: str = "paddle") -> None:
+        self.name, self._site = str(site / folder), site
+        endings = ("version.py", "version/__init__.py", "*/*.so*", "*/*.dll", "*/*.pyd")
+        project = "paddlepaddle*" if folder == "paddle" else f"{folder}-*"
+        patterns = [*(f"{folder}/{each}" for each in endings), f"{project}.dist-info/METADATA"]
         manifest = site / LINK_MANIFEST
         linked = manifest.read_text().split() if manifest.exists() else []
         self.sizes = {

@@ -1,11 +1,11 @@
-"""What a Paddle wheel, or an installed Paddle, is compiled for and needs."""
+"""What a wheel, or an installed package, is compiled for and needs."""
 
 from __future__ import annotations
 
 import re
 import struct
-from collections import deque
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from paddle_fit.errors import BadWheel
@@ -21,10 +21,17 @@ from paddle_fit.wheel.contents import Contents
 from paddle_fit.wheel.cursor import Cursor
 from paddle_fit.wheel.fatbin import FalseSizes, Kernels, count_kernels
 from paddle_fit.wheel.metadata import read_metadata, read_version_file
+from paddle_fit.wheel.torch_archs import declared_coverage
 
 _BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll)$")
 _CORE = re.compile(r"(lib)?(phi(_core|_gpu|_kernel_gpu)?|paddle|core(_avx|_noavx)?)\.(so|pyd|dll)$")
+_OTHER_CORE = re.compile(
+    r"(lib)?(torch_cuda(_cu|_cpp)?|cudnn_(ops|cnn|adv)\w*|cublas(Lt)?(64_\d+)?)\.(so[.\d]*|dll)$"
+)
+"""Packages whose work is spread over libraries, of which the heaviest may not be the narrowest."""
 _GLIBC_WITHOUT_DL_SYM = dotted("2.34")
+
+_Archs = Callable[[Kernels, Counter[int]], set[int]]
 
 
 class Inspection(NamedTuple):
@@ -66,7 +73,8 @@ def read_quickly(contents: Contents) -> Inspection:
 
 def binaries(contents: Contents) -> list[str]:
     """Largest first, so that the threads finish together."""
-    members = [m for m in contents.sizes if m.startswith("paddle/") and _BINARY.search(m)]
+    members = [member for member in contents.sizes if _BINARY.search(member)]
+    members = [member for member in members if member.startswith("paddle/")] or members
     return sorted(members, key=lambda member: -contents.sizes[member])
 
 
@@ -75,11 +83,12 @@ def measure(contents: Contents, advance: Advance = no_progress) -> Inspection:
     declared = read_quickly(contents)
     libraries = in_parallel(lambda m: _scan(contents, m, advance), binaries(contents), workers=2)
     core = _core_libraries(libraries)
-    coverage = _coverage(core) if core else declared.coverage
+    own = _own_archs(contents)
+    coverage = _coverage([each.kernels for each in core], own) if core else declared.coverage
     parts = {
-        library.name: library.kernels.common(library.kernels.sass)
+        library.name: own(library.kernels, library.kernels.sass)
         for library in libraries
-        if library.kernels.weight and not _CORE.match(library.name)
+        if library.kernels.weight and library not in core and not _CORE.match(library.name)
     }
     return declared._replace(
         coverage=coverage,
@@ -125,19 +134,50 @@ def _scan(contents: Contents, member: str, advance: Advance) -> _Library:
         raise BadWheel(contents.name, Message("wheel.corrupt-headers", member=member)) from None
 
 
-def _core_libraries(libraries: list[_Library]) -> list[Kernels]:
-    """The libraries with Paddle's own kernels; not those that only link in NVIDIA's few."""
+def _core_libraries(libraries: list[_Library]) -> list[_Library]:
+    """The libraries with the package's own kernels; not those that only link in NVIDIA's few."""
     with_kernels = [library for library in libraries if library.kernels.weight]
-    named = [library.kernels for library in with_kernels if _CORE.match(library.name)]
-    candidates = named or [library.kernels for library in with_kernels]
-    heaviest = max((kernels.weight for kernels in candidates), default=0)
-    return [k for k in candidates if k.weight * (10 if named else 1) >= heaviest]
+    named = [each for each in with_kernels if _CORE.match(each.name)] or [
+        each for each in with_kernels if _OTHER_CORE.match(each.name)
+    ]
+    candidates = named or with_kernels
+    if any("cudnn" in each.name for each in named):
+        return named  # A convolution needs the lightest of them as much as the heaviest.
+    heaviest = max((each.kernels.weight for each in candidates), default=0)
+    return [each for each in candidates if each.kernels.weight * (10 if named else 1) >= heaviest]
 
 
-def _coverage(core: list[Kernels]) -> Coverage:
-    sass = set.intersection(*(kernels.common(kernels.sass) for kernels in core))
-    portable = set.intersection(*(kernels.common(kernels.portable_sass) for kernels in core))
-    ptx = set.intersection(*(kernels.common(kernels.ptx) for kernels in core))
+def _own_archs(contents: Contents) -> _Archs:
+    """Which of a library's architectures count.
+
+    Paddle and torch compile all their kernels for one list, and link in some of NVIDIA's that
+    have others. NVIDIA's own libraries, like most, have many more kernels for the newer GPUs.
+    """
+    if listed := set(declared_coverage(contents).archs):
+        return lambda _, counts: listed & set(counts)
+    if any(member.startswith(("paddle/", "torch/")) for member in contents.sizes):
+        return Kernels.common
+    return lambda _, counts: set(counts)
+
+
+def _served_by_all(each: list[tuple[set[int], set[int]]]) -> set[int]:
+    """Given each library's architectures, and those of them that later minor versions run."""
+    return {
+        arch
+        for archs, _ in each
+        for arch in archs
+        if all(
+            arch in own or any(older // 10 == arch // 10 and older < arch for older in portable)
+            for own, portable in each
+        )
+    }
+
+
+def _coverage(core: list[Kernels], own: _Archs) -> Coverage:
+    each = [(own(kernels, kernels.sass), own(kernels, kernels.portable_sass)) for kernels in core]
+    sass = _served_by_all(each)
+    portable = _served_by_all([(archs, archs) for _, archs in each])
+    ptx = set.intersection(*(own(kernels, kernels.ptx) for kernels in core))
     return Coverage(
         archs=tuple(sorted(sass)),
         evidence=Evidence.MEASURED,

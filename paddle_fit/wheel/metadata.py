@@ -1,4 +1,4 @@
-"""A package's core metadata, and Paddle's own version file."""
+"""A package's core metadata, and the version files of Paddle and torch."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from paddle_fit.wheel.contents import Contents, read_member
 
 MAX_METADATA = 4_000_000
 MAX_VERSION_FILE = 200_000
-_VERSION_FILES = ("paddle/version/__init__.py", "paddle/version.py")
+_VERSION_FILES = ("paddle/version/__init__.py", "paddle/version.py", "torch/version.py")
 
 
 def header_fields(data: bytes) -> dict[str, list[str]]:
@@ -81,7 +81,7 @@ def parse_version_file(source: str) -> VersionFile:
         return None
 
     quoted = r"""['"]([\w.]{0,32})['"]"""
-    cuda_text = assigned("cuda_version", quoted)
+    cuda_text = assigned("(?:cuda_version|cuda)", quoted)
     cuda = version(cuda_text)
     archs = re.findall(
         r"\d{2,3}", assigned("compiled_cuda_archs", r"""[\[(]([\w\s,'"]{0,999})[\])]""")
@@ -90,5 +90,5 @@ def parse_version_file(source: str) -> VersionFile:
         cuda=cuda and cuda.short,
         cudnn=version(assigned("cudnn_version", quoted)),
         archs=tuple(sorted(set(map(int, archs)))),
-        cpu_only=cuda_text == "False",
+        cpu_only=cuda_text == "False" or bool(assigned("cuda", "(None)")),
     )

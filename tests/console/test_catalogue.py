@@ -28,6 +28,7 @@ def ids_in_data():
     yield from (f"caveat.{each['id']}" for each in constraints["caveats"])
     for section in ("paddle_requires", "package_requires"):
         yield from (f"undeclared.{each['why']}" for each in constraints[section])
+    yield from (f"advice.{each['id']}" for each in facts.load("sources.json")["elsewhere"])
     for signature in facts.load("logs.toml")["signature"]:
         yield f"log.{signature['id']}"
         if "remedy" not in signature:

@@ -22,6 +22,7 @@ def test_from_a_bare_driver_to_a_checked_paddle(machine, tool):
         "devices": ["cpu"],
         "cudnn": "8.9.6",
         "imported": [],
+        "beside": [],
         "failures": [],
     }
     assert machine.says(CUDNN) == "8906"

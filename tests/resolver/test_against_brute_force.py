@@ -1,6 +1,8 @@
 """The resolver against a filter that shares no code with it, over the snapshot's raw JSON."""
 
 import json
+import re
+from datetime import date
 from pathlib import Path
 
 from hypothesis import given, settings
@@ -8,7 +10,9 @@ from hypothesis import strategies as st
 
 import paddle_fit
 
-ROWS = json.loads((Path(paddle_fit.__file__).parent / "data/matrix.json").read_text())["builds"]
+DATA = Path(paddle_fit.__file__).parent / "data"
+ROWS = json.loads((DATA / "matrix.json").read_text())["builds"]
+TORCHES = json.loads((DATA / "stack.json").read_text())["torch"]
 FLOORS = {
     "linux": {
         "10.0": "410.48",
@@ -113,3 +117,89 @@ def test_the_pick_fits_and_nothing_newer_does(arch, driver, python, system, glib
     (picked,) = [row for row in fitting if any(file[1] == url for file in row["files"])]
     assert release_of(picked) == max(map(release_of, fitting))
     assert f"-cp{python.replace('.', '')}-" in url
+
+
+def pins_of(requires):
+    """Of NVIDIA's libraries on Linux, by library: its CUDA suffix and version."""
+    found = (re.match(r"nvidia-([a-z-]+?)(-cu\d+)? ?==([\d.]+)", each) for each in requires)
+    return {each[1]: (each[2], numbers(each[3])) for each in found if each}
+
+
+def torch_runs(row, arch, driver, python):
+    floor = FLOORS["linux"].get(row["cuda"]) or FLOORS["linux"].get(row["cuda"].split(".")[0])
+    return bool(
+        any(
+            tag.startswith(f"cp{python.replace('.', '')}-cp{python.replace('.', '')}-")
+            for tag, _ in row["files"]
+        )
+        and any(each // 10 == arch // 10 and each <= arch for each in row["archs"])
+        and floor
+        and numbers(driver) >= numbers(floor)
+    )
+
+
+def go_together(paddle, torch, strict):
+    ours, theirs = pins_of(paddle["requires"]), pins_of(torch["pins"])
+    for library in ours.keys() & theirs.keys():
+        (suffix, version), (other_suffix, other) = ours[library], theirs[library]
+        older, newer = sorted((version, other))
+        if suffix != other_suffix:
+            is_one_file = (
+                library in ("nccl", "curand", "cusolver", "cuda-cupti") and suffix and other_suffix
+            )
+            if is_one_file or (library == "cudnn" and version[0] == other[0]):
+                return False
+        elif older != newer and (
+            strict
+            or older[0] != newer[0]
+            or (library, suffix) == ("cuda-cupti", "-cu11")  # Its soname has the minor version.
+            or (library == "nvtx" and older < (12, 9) <= newer)  # libnvToolsExt is gone.
+        ):
+            return False
+    return True
+
+
+@settings(max_examples=120)
+@given(
+    arch=st.sampled_from([37, 52, 61, 70, 75, 80, 86, 89, 90, 100, 120]),
+    driver=st.sampled_from(["440.33.01", "470.57.02", "535.54.03", "570.86.10", "580.65.06"]),
+    python=st.sampled_from(["3.8", "3.9", "3.10", "3.11", "3.12", "3.13"]),
+    sources=st.sampled_from([("pypi",), ("paddle",), ("pypi", "paddle")]),
+    bound=st.sampled_from([(9,), (2, 11), (2, 8), (2, 4)]),
+    strict=st.booleans(),
+)
+def test_the_pair_fits_and_no_newer_paddle_or_torch_does(
+    arch, driver, python, sources, bound, strict
+):
+    torches = [
+        row
+        for row in TORCHES
+        if row["platform"] == "linux"
+        and numbers(row["version"]) < bound
+        and torch_runs(row, arch, driver, python)
+    ]
+    days = {row["version"]: date.fromisoformat(row["uploaded"]) for row in torches}
+    pairs = [
+        (paddle, torch)
+        for paddle in ROWS
+        if paddle["source"] in sources and fits(paddle, arch, driver, python, "linux", "2.35")
+        for torch in torches
+        if (days[torches[-1]["version"]] - days[torch["version"]]).days <= 730
+        and go_together(paddle, torch, strict)
+    ]
+    options = paddle_fit.Options(
+        [str(arch)], driver, python_version=python, source=sources, offline=True, strict_pins=strict
+    )
+    try:
+        answer = paddle_fit.resolve([f"torch<{'.'.join(map(str, bound))}"], options)
+    except paddle_fit.NothingFits:
+        assert not pairs
+        return
+    (chosen,) = answer["gpu_packages"]
+    beside = [
+        (paddle, torch["version"])
+        for paddle, torch in pairs
+        if any(file[1] == answer["build"]["url"] for file in paddle["files"])
+    ]
+    assert beside[-1][1] == chosen["version"]
+    assert release_of(beside[-1][0]) == max(release_of(paddle) for paddle, _ in pairs)

@@ -12,4 +12,7 @@ SENTENCES = {
     "timed-out": "{stage} did not finish in {seconds} seconds.",
     "killed": "{stage} crashed the process (signal {signal}).",
     "crashed": "{stage} crashed the process (status {status}).",
+    "compute-stage": "Computing with {module}",
+    "sees-no-gpu": "Paddle sees a GPU, but {module} sees none.",
+    "when-first": "With {first} imported first: {failure}",
 }

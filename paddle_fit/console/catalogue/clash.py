@@ -23,4 +23,12 @@ SENTENCES = {
     "narrow-them": "Narrow their versions with a lower bound or a pin, then try again.",
     "config-settings": "{candidate} must be built from source, and paddle-fit does not pass --config-settings to a build.",
     "config-settings.hint": "Build it with `pip wheel --config-settings ...`, and require that wheel.",
+    "misfit": "it {reasons:clauses}",
+    "no-extra": "it has no extra {extra!r}",
+    "stays": "{name} {version} is installed, and stays because it was not named",
+    "writes": "{who} writes {path}",
+    "same-file": "{packages:and} both write {path}, and only one of them can be installed.",
+    "one-backend": "torch, torchvision and torchaudio must be built for the same CUDA.",
+    "will-not-run": "{name} {versions} {reason}.",
+    "years-back": "{name} {older} and before were not tried: they are years older than {newest}.",
 }

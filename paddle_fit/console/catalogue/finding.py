@@ -63,4 +63,11 @@ SENTENCES = {
     "older-cudnn": "The build was compiled with cuDNN {compiled}, but cuDNN {loaded} was loaded.",
     "other-cudnn": "Builds for CUDA {cuda} need cuDNN {major}, but {loaded} was loaded.",
     "both-packages": "paddlepaddle and paddlepaddle-gpu are both installed, and overwrite each other.",
+    "checked-beside": "{module} computes the right values on {devices:and} beside Paddle, whichever is imported first.",
+    "imported-beside": "{module} imports beside Paddle, in either order; it has no GPU to compute on.",
+    "both-write": "{packages:and} both write {path}",
+    "overwritten-libraries": "NVIDIA's wheels for two CUDA versions have overwritten each other.",
+    "fails-alone": "{module} fails even without Paddle.",
+    "neither-order": "Paddle and {module} each work alone, but not in one process, in either order.",
+    "one-order": "{first} must be imported before {second}.",
 }

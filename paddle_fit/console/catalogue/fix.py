@@ -10,4 +10,7 @@ SENTENCES = {
     "off-the-path": "This Paddle lies in {folder}, outside the environment. Take that folder off PYTHONPATH, then run: {command}",
     "report": "`paddle-fit doctor --report` gathers the facts for a bug report.",
     "shared-memory": "Start it with --shm-size=8g.",
+    "framework": "Reinstall {module}: uninstall it with pip, then name its package to `paddle-fit install`.",
+    "apart": "Run them in separate processes, or try other releases: `paddle-fit install --upgrade` with {module}'s package named.",
+    "import-first": "Put `import {first}` above `import {second}`, and above any package that imports it.",
 }

@@ -71,4 +71,8 @@ SENTENCES = {
     "--old": "A snapshot: id, file, bundled or current.",
     "--new": "Another. Default: current.",
     "--everything": "Remove the matrix snapshots too.",
+    "--torch_backend": "Take torch from PyTorch's own index: auto, cpu, or a CUDA version such as cu126.",
+    "--torch_index": "A mirror of https://download.pytorch.org/whl, for --torch-backend.",
+    "--strict_pins": "Never give a package a newer NVIDIA library than it pins.",
+    "--override": "A requirement that replaces whatever any package says of that name.",
 }

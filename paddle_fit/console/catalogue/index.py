@@ -20,4 +20,7 @@ SENTENCES = {
     "pin-in-doubt": "The lock pins {pin}, which cannot be confirmed now: {cause}",
     "pin-in-doubt.hint": "The lock is unchanged. Try again, or pass -P {name} to let the pin move.",
     "skipped": "Going on without {place}, as pip does: {cause}",
+    "torch-mirror": "If PyTorch's index cannot be reached from here, name a mirror of it with --torch-index.",
+    "taken-as-it-is": "{doubt} What it does list is used.",
+    "forbids": "{place} answers 403 for some packages. As pip does, paddle-fit takes those from the other indexes; if they are meant to come from it, check your access.",
 }

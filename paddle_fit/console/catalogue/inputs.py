@@ -6,7 +6,7 @@ SENTENCES = {
     "invalid-setting.hint": "Correct it.",
     "yes-or-no": "yes or no",
     "unsupported-setting": "pip's setting {where} would change the result, and paddle-fit does not support pip's --{key}.",
-    "unsupported-setting.hint": "Unset it for this command; PIP_CONFIG_FILE={devnull} skips pip's files.",
+    "unsupported-setting.hint": "Unset it for this command. If it is in a file, PIP_CONFIG_FILE={devnull} skips pip's files.",
     "malformed-configuration": "pip's configuration {path} is malformed ({fault}).",
     "malformed-configuration.hint": "Run `pip config debug` and correct the file.",
     "seconds": "a number of seconds",
@@ -50,4 +50,6 @@ SENTENCES = {
     "no-such-path": "there is no such file or folder",
     "invalid-toml": "{name} is not valid TOML: {fault}.",
     "invalid-toml.hint": "Correct that line.",
+    "file-as-override": "--override takes a requirement, and {text} is a file.",
+    "file-as-override.hint": 'Repeat the flag for each line: --override "numpy<2".',
 }

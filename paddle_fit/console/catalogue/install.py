@@ -35,4 +35,6 @@ SENTENCES = {
     "foreign-lock.hint": "Choose another folder.",
     "compiled-here": "{filename} was compiled here; it may not suit the target.",
     "editable-in-wheelhouse": "A wheelhouse cannot hold an editable, so {name} is a copy.",
+    "fails-alone": "{module} does not work even without Paddle, and this install did not touch it. {failure}",
+    "imported-first": "{modules:and} must be imported before Paddle. A start-up hook now sees to that.",
 }

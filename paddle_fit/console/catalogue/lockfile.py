@@ -1,7 +1,7 @@
 """Reading a lock back."""
 
 SENTENCES = {
-    "write-again": "Write it again with `paddle-fit lock --upgrade`.",
+    "write-again": "Restore it from version control, or delete it and run `paddle-fit lock` with its inputs.",
     "not-a-lock": "{path} is not a lock: it does not pin {name}.",
     "the-lock": "the lock",
     "lock": "lock",

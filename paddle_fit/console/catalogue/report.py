@@ -51,9 +51,10 @@ SENTENCES = {
     "not-measured.hint": "Run the command again to try those again.",
     "grid": "Matrix {id}, {platform}. {legend}",
     "grid-columns": "Paddle|CUDA|source",
-    "legend": "M measured, D declared, R reported, i inferred, . no kernels, ? no evidence",
+    "legend": "M measured, D declared, R reported, i inferred, . no kernels, - not known to run, ? no evidence",
     "folder": "folder",
     "limit": "limit",
     "cache-in-use": "Waiting for a run that uses the cache.",
     "freed": "Freed {size:bytes}.",
+    "beside": "Beside it: {build}",
 }

@@ -25,4 +25,6 @@ SENTENCES = {
     "requirements": "has requirements that do not resolve: {causes:unstopped}",
     "yanked": "was yanked from its index",
     "not-served": "is not served at its address",
+    "cuda-dropped": "is for CUDA {cuda}, which no longer runs on {gpus:and}",
+    "library-dropped": "has no kernels for {gpus:and}: its oldest are for {oldest} ({evidence})",
 }

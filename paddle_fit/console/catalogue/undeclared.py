@@ -16,4 +16,5 @@ SENTENCES = {
     "numpy-1": "it refuses to import beside numpy 1",
     "later-versions": "later versions need {requirement}",
     "cuda-libraries": "it loads {libraries}",
+    "suits-the-gpus": "pip does not know which release suits the GPUs, the driver and Paddle",
 }

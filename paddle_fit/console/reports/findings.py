@@ -49,6 +49,10 @@ def check_data(check: Check) -> dict[str, Any]:
         "devices": check.devices,
         "cudnn": optional_text(check.cudnn),
         "imported": check.imported,
+        "beside": [
+            {"module": each.module, "first": list(each.orders), "devices": list(each.devices)}
+            for each in check.pairings
+        ],
         "failures": said([failure.message for failure in check.failures]),
     }
 
@@ -64,6 +68,13 @@ def check_text(check: Check, gpu_build: bool) -> str:
         Message("finding.checked", devices=check.devices),
         check.cudnn and Message("finding.cudnn-loads", version=check.cudnn),
         check.imported and Message("finding.imported", modules=check.imported),
+        *(
+            Message("finding.checked-beside", module=each.module, devices=each.devices)
+            if each.devices
+            else Message("finding.imported-beside", module=each.module)
+            for each in check.pairings
+            if each.orders
+        ),
         gpu_build and not check.gpu_count and Message("finding.gpu-not-tested"),
     )
 

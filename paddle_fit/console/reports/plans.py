@@ -41,6 +41,10 @@ def build_data(build: Build, file: WheelFile | None = None) -> dict[str, Any]:
     }
 
 
+def _gpu_packages(plan: Plan) -> list[Build]:
+    return [fit.build for fit in plan.frameworks.values() if fit is not plan.paddle]
+
+
 def plan_data(resolution: Resolution) -> dict[str, Any]:
     plan = resolution.only
     return {
@@ -51,6 +55,17 @@ def plan_data(resolution: Resolution) -> dict[str, Any]:
         "targets": said(plan.group),
         "notes": said(plan.group.notes),
         "matrix": resolution.matrix_id,
+        "gpu_packages": [
+            {
+                "project": build.project,
+                "version": build.version,
+                "cuda": optional_text(build.cuda),
+                "archs": list(build.coverage.archs),
+                "evidence": build.coverage.evidence.label,
+            }
+            for build in _gpu_packages(plan)
+        ],
+        "no_deps": plan.needs_no_deps,
     }
 
 
@@ -65,6 +80,10 @@ def account(plan: Plan, steps: Sequence[Message], with_bounds: bool = False) -> 
         told.append(Message("report.chosen-unconfirmed", build=build, source=build.source))
     if build.is_gpu:
         told.append(Message("report.kernels", archs=coverage.archs, evidence=coverage.evidence))
+    for other in _gpu_packages(plan):
+        told.append(Message("report.beside", build=other))
+        if found := other.coverage.evidence:
+            told.append(Message("report.kernels", archs=other.coverage.archs, evidence=found))
     for bound in plan.undeclared_bounds if with_bounds else ():
         told.append(Message("report.adds", requirement=bound.text, why=bound.why))
     if plan.passed_over:
@@ -76,7 +95,9 @@ def account(plan: Plan, steps: Sequence[Message], with_bounds: bool = False) -> 
 def resolve(result: Resolved) -> Report:
     plan, data = result.resolution.only, plan_data(result.resolution)
     remarks = account(plan, plan.next_steps, with_bounds=True)
-    return Report(str(result.command), {**data, "command": list(result.command.words)}, remarks)
+    first, *others = (list(each.words) for each in result.commands)
+    text = "\n".join(map(str, result.commands))
+    return Report(text, {**data, "command": first, "then": others}, remarks)
 
 
 def _candidate_data(fit: Fit) -> dict[str, Any]:

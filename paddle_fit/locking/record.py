@@ -1,0 +1,147 @@
+"""How a lock was made, so that locking again or checking needs nothing repeated."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from paddle_fit.errors import BadInput
+from paddle_fit.events import Reporter
+from paddle_fit.formats.lockreader import read_record
+from paddle_fit.formats.pip_command import flags
+from paddle_fit.model.message import Message
+from paddle_fit.model.names import InputNames
+from paddle_fit.model.options import Options
+from paddle_fit.model.plan import Plan
+from paddle_fit.model.request import DEFAULT_SOURCES
+from paddle_fit.text import without_credentials
+
+_GPUS = ("gpu", "driver", "target")
+_SYSTEM = ("python_version", "platform", "glibc")
+_PATH_ARGUMENT = r"(-e +)?(\.[^\s;\[]*|[^\s;\[@:]+[/\\][^\s;\[]*|[^\s;\[@:]+\.(?:whl|zip|gz))(.*)"
+
+
+class Recipe(NamedTuple):
+    names: InputNames
+    options: Options
+
+
+def record_of(recipe: Recipe, plan: Plan, lock: Path | None) -> dict[str, Any]:
+    def clean(value: Any) -> Any:
+        if isinstance(value, (str, bool)):
+            return value is True or without_credentials(str(value))
+        return list(map(without_credentials, value))
+
+    given = recipe.options._replace(offline=False)._asdict()
+    record = {key: clean(value) for key, value in recipe.names._asdict().items()}
+    record["flags"] = {key: clean(value) for key, value in given.items() if value}
+    if lock and _moved(recipe, lambda _: "") != _moved(recipe, str):
+        try:
+            folder = Path(os.path.relpath(Path.cwd(), lock.absolute().parent)).as_posix()
+        except ValueError:  # Another drive.
+            folder = Path.cwd().as_posix()
+        record.update({} if folder == "." else {"folder": folder})
+    fits = all(fit.fits for fit in plan.frameworks.values())
+    return {**record, "stack": "fits" if fits else "has misfits"}
+
+
+def _moved(recipe: Recipe, move: Callable[[str], str]) -> Recipe:
+    """With ``move`` applied to every relative path."""
+
+    def path(name: str) -> str:
+        return name if os.path.isabs(name) or re.match(r"\w{2,}:|~", name) else move(name)
+
+    def argument(text: str) -> str:
+        found = re.fullmatch(_PATH_ARGUMENT, text)
+        if not found or (moved := path(found[2])) == found[2]:
+            return text
+        return (found[1] or "") + (moved if moved.startswith(".") else f"./{moved}") + found[3]
+
+    names, options = recipe
+    return Recipe(
+        InputNames(
+            [*map(argument, names.arguments)],
+            [*map(path, names.files)],
+            [*map(path, names.constraints)],
+        ),
+        options._replace(
+            target=[*map(path, options.target)],
+            source=[e if e.lower() in DEFAULT_SOURCES else path(e) for e in options.source],
+            python=options.python
+            and (path if re.search(r"^\.|[/\\]", options.python) else str)(options.python),
+            matrix=options.matrix and (path if "." in options.matrix else str)(options.matrix),
+            index_url=options.index_url and path(options.index_url),
+            torch_index=options.torch_index and path(options.torch_index),
+        ),
+    )
+
+
+def _recipe_in(record: Mapping[str, Any], lock: Path) -> Recipe:
+    def from_here(name: str) -> str:
+        there = os.path.normpath(os.path.join(lock.parent, record.get("folder", "."), name))
+        if os.path.abspath(there) == os.path.abspath(name):
+            return name
+        if "stack" in record or not os.path.exists(name):
+            return there
+        if os.path.exists(there):  # Release 0.1 did not record where it was run.
+            raise BadInput(Message("lock.which-input", path=lock, here=name, there=there))
+        return name
+
+    names = InputNames(*([*map(str, record.get(key, ()))] for key in InputNames._fields))
+    known = {key: value for key, value in record["flags"].items() if key in Options._fields}
+    return _moved(Recipe(names, Options(**known)), from_here)
+
+
+def recorded(lock: Path) -> Recipe | None:
+    """None for a file that paddle-fit did not write."""
+    record = read_record(lock)
+    return _recipe_in(record, lock) if record else None
+
+
+def _with_recorded_flags(given: Options, earlier: Options) -> Options:
+    """A driver belongs to its GPU, and a profile has its own system."""
+    replaced = (*_GPUS * given.names_the_gpus, *_SYSTEM * bool(given.target))
+    filled = {
+        key: value
+        for key, value in earlier._asdict().items()
+        if value and not getattr(given, key) and key not in replaced
+    }
+    return given._replace(**filled)
+
+
+def given_or_recorded(
+    given: Recipe, lock: Path | None, reporter: Reporter, strict: bool = True
+) -> Recipe:
+    """Locking again with no requirements must not drop the project's, nor its flags."""
+    names, options = given
+    if names.arguments or names.files or not (lock and lock.is_file() and lock.stat().st_size):
+        return given
+    earlier = recorded(lock)
+    if earlier is None:
+        if strict:
+            raise BadInput(Message("lock.no-record", path=lock))
+        return given
+    names = earlier.names._replace(constraints=names.constraints or earlier.names.constraints)
+    for name in (*names.files, *names.constraints):
+        if name.startswith(("/dev/", "/proc/")) and name not in given.names.constraints:
+            raise BadInput(Message("lock.from-a-stream", path=lock, name=name))
+    # A lock of Paddle alone, with the GPUs named, is a whole command.
+    if any(names) or not options.names_the_gpus:
+        options = _with_recorded_flags(options, earlier.options)
+    taken = Options(
+        **{k: v for k, v in options._asdict().items() if v != getattr(given.options, k)}
+    )
+    if words := [*(names.as_words() if names != given.names else ()), *flags(taken)]:
+        reporter.notice(Message("lock.recorded-inputs", path=lock, words=words))
+    return Recipe(names, options)
+
+
+def as_its_maker_had_them(options: Options, lock: Path) -> Options:
+    """For installing a lock: its overrides hold, and its torch has an address already."""
+    overrides = read_record(lock).get("flags", {}).get("override", ())
+    return options._replace(
+        override=options.override or overrides, torch_backend=None, torch_index=None
+    )

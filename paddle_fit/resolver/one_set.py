@@ -1,0 +1,69 @@
+"""One set of NVIDIA's libraries for all frameworks, as requirements that resolvelib can weigh.
+
+A library file is a package of its own whose versions are its possible owners, so two owners clash
+as two pins would. An exact pin becomes a range up to the end of its ABI, of which the resolver
+takes the lowest version that serves everyone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from paddle_fit.model.dependency import EITHER, OWNER, Dependency
+from paddle_fit.model.release import Release
+from paddle_fit.stack import libraries
+
+
+def relaxed(dependency: Dependency) -> Dependency:
+    """Anything but a pin on one of NVIDIA's libraries stays as it is."""
+    specifier = dependency.specifier
+    if not libraries.is_nvidias(dependency.name) or [c.operator for c in specifier] != ["=="]:
+        return dependency
+    for version in libraries.versions_named_in(specifier):
+        if not version.local and (limit := libraries.abi_limit(dependency.name, version)):
+            wider = SpecifierSet(f">={version},<{limit}")
+            return dependency._replace(specifier=wider, pinned=specifier)
+    return dependency
+
+
+def nearest_the_pins(
+    releases: Iterable[Release], dependencies: Sequence[Dependency]
+) -> list[Release]:
+    """A version that someone pins comes first; then the others, from the oldest."""
+    pins = [each.pinned for each in dependencies if each.pinned]
+
+    def distance(release: Release) -> tuple[Version, ...]:
+        is_pinned = any(pin.contains(release.version, prereleases=True) for pin in pins)
+        return () if is_pinned else (release.version,)
+
+    return sorted(releases, key=distance)
+
+
+def _claims(files: Iterable[str], owner: str, text: str, origin: str) -> list[Dependency]:
+    return [
+        Dependency(OWNER + path, text, origin=origin, options=(owner,)) for path in sorted(files)
+    ]
+
+
+def claims_of(name: str, version: Version, origin: str = "") -> list[Dependency]:
+    return _claims(libraries.shared_files(name, version), name, f"{name}=={version}", origin)
+
+
+def foreseen_claims(dependencies: Iterable[Dependency]) -> Iterator[Dependency]:
+    """With these on the package that needs a library, it is rejected before the rest is fetched."""
+    for each in dependencies:
+        if libraries.is_nvidias(each.name):
+            files = libraries.shared_by_all(each.name, each.pinned or each.specifier)
+            yield from _claims(files, each.name, each.text, each.origin)
+
+
+def or_its_successor(dependency: Dependency) -> Dependency:
+    """Paddle 2 pins nothing, and opens ``libcurand.so.10`` whichever CUDA's wheel brought it."""
+    names = libraries.successors(dependency.name, dependency.specifier)
+    if not names:
+        return dependency
+    texts = (dependency.text, *(f"{name}{dependency.specifier}" for name in names))
+    return Dependency(EITHER + dependency.name, dependency.text, why=dependency.why, options=texts)

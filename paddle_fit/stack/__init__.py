@@ -1,0 +1,1 @@
+"""What is known of the GPU packages around Paddle: NVIDIA's libraries, torch and the rest."""

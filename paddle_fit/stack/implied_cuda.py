@@ -1,0 +1,70 @@
+"""Which CUDA a package is for, told from its name and its requirements."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+
+from packaging.requirements import InvalidRequirement
+from packaging.version import Version
+
+from paddle_fit import facts
+from paddle_fit.model.build import in_range
+from paddle_fit.model.dependency import Dependency
+from paddle_fit.model.inputs import parse_requirement
+from paddle_fit.model.release import Metadata
+from paddle_fit.model.versions import Dotted, cuda_from_digits, dotted
+from paddle_fit.stack.libraries import TOOLKIT, series_of, versions_named_in
+
+_VERSIONED_AS_CUDA = (TOOLKIT, "nvidia-cuda-runtime")
+_CUDA_IN_EXTRAS = "onnxruntime-gpu"
+"""It takes the system's libraries by default, and names the same ones in its extras."""
+
+
+@cache
+def _in_name(name: str) -> Dotted | None:
+    """``cupy-cuda12x``, ``jax-cuda13-plugin``, ``tensorrt-cu12``, ``spconv-cu118``."""
+    found = (
+        re.search(r"-cu(?:da)?(1\d\d?|[89]\d)(?:x|mkl)?(?:-|$)", name) if "-cu" in name else None
+    )
+    if found is None:
+        return None
+    return dotted(found[1]) if re.fullmatch(r"1\d", found[1]) else cuda_from_digits(found[1])
+
+
+def by_label(version: Version) -> Dotted | None:
+    """``2.7.1+cu126``."""
+    return _in_name(f"-{version.local}") if version.local else None
+
+
+def by_name(name: str, version: Version) -> Dotted | None:
+    for row in facts.load("cuda.json")["unstated_cuda"]:
+        if row["project"] == name and in_range(version, row):
+            return dotted(row["cuda"])
+    return _in_name(name)
+
+
+def _of_dependency(dependency: Dependency) -> Dotted | None:
+    name = dependency.name
+    if name.startswith("nvidia-nccl"):  # XGBoost and others need it only on several GPUs.
+        return None
+    if name.startswith(_VERSIONED_AS_CUDA):
+        allowed = filter(dependency.specifier.contains, versions_named_in(dependency.specifier))
+        if (lowest := min(allowed, default=None)) and lowest.major >= 11:
+            return dotted(f"{lowest.major}.{lowest.minor}")
+    if _in_name(name) or not series_of(name):
+        return _in_name(name)
+    # From CUDA 13, the libraries' names have no suffix.
+    return dotted(
+        str(next(r["major"] for r in facts.load("cuda.json")["wheels"] if not r["suffix"]))
+    )
+
+
+def by_requirements(metadata: Metadata, dependencies: Iterable[Dependency]) -> Dotted | None:
+    """``dependencies`` are those of the metadata that apply."""
+    if metadata.name.lower().replace("_", "-") == _CUDA_IN_EXTRAS:
+        with suppress(InvalidRequirement):
+            dependencies = [Dependency.of(parse_requirement(each)) for each in metadata.requires]
+    return max(filter(None, map(_of_dependency, dependencies)), default=None)
