@@ -11,6 +11,7 @@ BENCHMARKS = {
     "headline": headline.run,
     "resolve": speed.resolve,
     "lock": speed.lock,
+    "torch": speed.torch,
     "inspect": speed.inspect,
     "download": speed.download,
     "install": speed.install,

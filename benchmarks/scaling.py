@@ -7,7 +7,7 @@ from benchmarks.timing import compare
 from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot, serialise
 from paddle_fit.model.build import Matrix
 from tests.support.server import Site
-from tests.support.wheels import paddle_wheel, wheel
+from tests.support.wheels import paddle_wheel, save, wheel
 
 
 def _resolve():
@@ -44,6 +44,24 @@ def _lock():
         )
 
 
+def _folder():
+    for count in (100, 1000):
+        folder = Path(f"wheels-{count}")
+        save(folder, paddle_wheel(requires=["nvidia-x"]))
+        for name in ("nvidia-x", "setuptools", *(f"p{number}" for number in range(count))):
+            save(folder, wheel(name, "1"))
+        Path(f"{count}.txt").write_text("\n".join(f"p{number}" for number in range(count)))
+    command = f"paddle-fit lock {GPU} --python-version 3.11 --offline -o -"
+    compare(
+        {
+            f"lock, a folder of {n}": f"{command} -r {n}.txt --source wheels-{n}"
+            for n in (100, 1000)
+        },
+        rounds=3,
+        before="rm -rf cache",
+    )
+
+
 def _diagnose():
     line = (
         "[2026/01/01 10:{0:02}:00] ppocr INFO: epoch: [{0}/100], global_step: {1}, lr: 0.0005, "
@@ -66,4 +84,5 @@ def _diagnose():
 def run():
     _resolve()
     _lock()
+    _folder()
     _diagnose()

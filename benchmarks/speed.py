@@ -12,6 +12,7 @@ from paddle_fit.commands.lock import lock as lock_project
 from paddle_fit.events import Reporter
 from paddle_fit.model.names import InputNames
 from paddle_fit.planning.context import connect
+from tests.support.nvml import NVML
 from tests.support.server import Site
 from tests.support.wheels import wheel
 
@@ -34,12 +35,17 @@ def same_packages(plan):
 
 def resolve():
     print(subprocess.check_output(["pip", "--version"], text=True).partition(" from")[0])
+    compiler = "cc -shared -fPIC -o libnvidia-ml.so.1 -x c -"
+    subprocess.run(compiler.split(), input=(NVML % "").encode(), check=True)
     commands = {
         "pip --version": "pip --version",
         "resolve --offline, a described machine": (
             f"paddle-fit resolve --offline {GPU} --python-version 3.12"
         ),
         "resolve --offline, this machine": f"paddle-fit resolve --offline {GPU}",
+        "resolve --offline, with a stand-in NVML": (
+            "env LD_LIBRARY_PATH=. CUDA_VISIBLE_DEVICES=0 paddle-fit resolve --offline"
+        ),
     }
     compare(commands, rounds=31)
 
@@ -66,6 +72,19 @@ def lock():
     http = connect(OPTIONS)
     read_metadata(open_wheel(http, Link(plan.file.url)))
     print(f"Its metadata takes {http.bytes_read / 1e6:.2f} MB of the Paddle wheel.")
+
+
+def torch():
+    """uv is told which torch to take, so it is spared the search."""
+    plan = plan_for(["torch"])
+    chosen = f"torch=={plan.frameworks['torch'].build.version}"
+    Path("in.txt").write_text("\n".join([chosen, *same_packages(plan)]))
+    uv = (
+        f"uv pip compile in.txt --generate-hashes --python-version {PYTHON} --python-platform "
+        "x86_64-manylinux_2_35"
+    )
+    ours = f"paddle-fit lock torch {GPU} --source pypi --python-version {PYTHON} -o -"
+    compare({"uv, cold": uv, "lock torch, cold": ours}, rounds=9, before="rm -rf cache uv")
 
 
 def inspect():

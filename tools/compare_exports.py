@@ -1,11 +1,13 @@
 """Tests the premise of relaxing a pin: ``python -m tools.compare_exports``. Needs binutils' nm.
 
 For each version of one of NVIDIA's libraries that Paddle or torch pins, every newer pinned version
-that may take its place must export the same symbols. Prints those that do not.
+that may take its place must export every function that the older one exports and declares in its
+headers. Prints those that do not.
 """
 
 from __future__ import annotations
 
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -57,9 +59,18 @@ def exports(http: Http, pin: Pin, link: Link) -> set[str]:
     return {name.replace("@@", "@") for name in found if not name.startswith("_")}
 
 
+def documented(http: Http, link: Link) -> set[str]:
+    def read() -> list[str]:
+        wheel = open_wheel(http, link)
+        headers = (b"".join(wheel.stream(name)) for name in wheel.sizes if name.endswith(".h"))
+        return sorted({w.decode() for text in headers for w in re.findall(rb"(\w+)\s*\(", text)})
+
+    return set(remembered(http, link, "declared", read))
+
+
 def replacements(every: list[Pin]) -> Iterator[tuple[Pin, Pin]]:
     for (name, older), (other, newer) in permutations(every, 2):
-        limit = Version(libraries.abi_limit(name, older) or "0")
+        limit = Version(libraries.abi_limit(name, older, libraries.has_its_sonames) or "0")
         files = libraries.shared_files(name, older) & libraries.shared_files(other, newer)
         is_substitute = files and name < other and name.split("-")[1] in _SUPPLIED
         if older < newer < limit and (name == other or is_substitute):
@@ -76,9 +87,14 @@ def main() -> None:
     every = [(name, version) for name, version in every if (version, LINUX) in pages[name]]
     found = in_parallel(lambda pin: exports(http, pin, pages[pin[0]][pin[1], LINUX][0]), every, 2)
     symbols, pairs = dict(zip(every, found)), list(replacements(every))
-    losses = {(a, b): sorted(symbols[a] - symbols[b]) for a, b in pairs if symbols[a] - symbols[b]}
-    for (older, newer), lost in losses.items():
-        print(*older, "->", *newer, f"lacks {len(lost)}:", *lost[:5])
+    losses = {}
+    for older, newer in pairs:
+        if lost := symbols[older] - symbols[newer]:
+            public = documented(http, pages[older[0]][older[1], LINUX][0])
+            if names := sorted(name for name in lost if name.partition("@")[0] in public):
+                losses[older, newer] = names
+    for (older, newer), names in losses.items():
+        print(*older, "->", *newer, f"lacks {len(names)}:", *names[:3])
     print(f"{len(every)} wheels, {len(pairs)} pairs, {len(losses)} with a symbol lost")
 
 

@@ -76,8 +76,13 @@ def remembered(http: Http, link: Link, what: str, find: Callable[[], Any]) -> An
 def _kernels(http: Http, link: Link) -> Row:
     def count() -> Row:
         print(f"Measuring {link.filename}", file=sys.stderr)
-        coverage = measure(open_wheel(http, link)).coverage
-        return {"archs": coverage.archs, "arch_specific": coverage.specific}
+        found = measure(open_wheel(http, link))
+        linked = found.needs.libraries if found.needs else ()
+        return {
+            "archs": found.coverage.archs,
+            "arch_specific": found.coverage.specific,
+            "links": [name for name in linked if re.search(_PUBLIC_LIBRARY, f"/{name}")],
+        }
 
     return dict(remembered(http, link, "archs", count))
 
@@ -107,7 +112,11 @@ def _torch_row(http: Http, version: Version, platform: Platform, links: list[Lin
         "version": str(version),
         "platform": platform,
         "cuda": optional_text(declared.cuda),
-        **(_kernels(http, links[-1]) if declared.cuda else {"archs": [], "arch_specific": []}),
+        **(
+            _kernels(http, links[-1])
+            if declared.cuda
+            else {"archs": [], "arch_specific": [], "links": []}
+        ),
         "pins": sorted(pins.values()),
     }
 

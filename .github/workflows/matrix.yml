@@ -23,13 +23,16 @@ jobs:
         run: |
           cp paddle_fit/data/matrix.json "$RUNNER_TEMP/before.json"
           python -m tools.regenerate_matrix --paddle --measure-hosted 20
+          python -m tools.measure_stack
+          python -m tools.compare_exports > "$RUNNER_TEMP/exports.txt"
           python -m tools.compatibility_page > docs/compatibility.md
           paddle-fit matrix diff "$RUNNER_TEMP/before.json" bundled > "$RUNNER_TEMP/changes.txt"
+          cat "$RUNNER_TEMP/exports.txt" >> "$RUNNER_TEMP/changes.txt"
       - name: Propose the new snapshot
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          git diff --quiet -- docs/compatibility.md && exit 0
+          git diff --quiet -- docs/compatibility.md paddle_fit/data/stack.json && exit 0
           git switch -c "matrix-$GITHUB_RUN_ID"
           git -c user.name="github-actions[bot]" \
             -c user.email="41898282+github-actions[bot]@users.noreply.github.com" \

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
+
+from packaging.requirements import InvalidRequirement
+from packaging.version import InvalidVersion, Version
 
 from paddle_fit.errors import BadInput
 from paddle_fit.events import Reporter
 from paddle_fit.machine.interpreter import probe_environment
 from paddle_fit.machine.location import find_interpreter
+from paddle_fit.model.build import PROJECTS
+from paddle_fit.model.dependency import declared_dependencies
+from paddle_fit.model.inputs import canonical
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message
 from paddle_fit.model.options import Options
+from paddle_fit.model.platform import LINUX
 from paddle_fit.model.urls import as_url, is_remote, local_path
 from paddle_fit.planning.context import connect
+from paddle_fit.stack import implied_cuda
 from paddle_fit.wheel.archive import Installed
 from paddle_fit.wheel.inspection import Inspection, read_quickly
 from paddle_fit.wheel.opening import measure_wheel, measure_with_progress, open_wheel
@@ -26,11 +35,22 @@ def inspect(
     if url and (is_remote(url) or not local_path(url).is_dir()):
         http = connect(options)
         link = Link(http.adopt(url).partition("#")[0])
-        return (
+        return _with_implied_cuda(
             read_quickly(open_wheel(http, link)) if quick else measure_wheel(http, link, reporter)
         )
     contents = Installed(_site_with_paddle(options, local_path(url) if url else None))
     return read_quickly(contents) if quick else measure_with_progress(contents, reporter)
+
+
+def _with_implied_cuda(found: Inspection) -> Inspection:
+    metadata = found.metadata
+    if found.cuda or found.cpu_only or canonical(metadata.name) in PROJECTS:
+        return found
+    with suppress(InvalidRequirement, InvalidVersion):
+        needs = declared_dependencies(metadata.requires, LINUX.markers)
+        cuda = implied_cuda.by_name(canonical(metadata.name), Version(metadata.version))
+        return found._replace(cuda=cuda or implied_cuda.by_requirements(metadata, needs))
+    return found
 
 
 def _site_with_paddle(options: Options, folder: Path | None) -> Path:

@@ -144,14 +144,18 @@ def _dependencies(installation: Installation) -> Iterator[tuple[Distribution | N
             )
 
 
-def _shortfall(installation: Installation, dependency: Dependency) -> Message | None:
+def _shortfall(
+    installation: Installation, owner: Distribution | None, dependency: Dependency
+) -> Message | None:
     build, present = installation.build, installation.packages.get(dependency.name)
     if dependency.name == PADDLE:
         is_met = build.satisfies(dependency.specifier)
         return None if is_met else Message("finding.paddle-is", version=build.version)
     if present is None:
         return Message("finding.absent")
-    if not relaxed(dependency).specifier.contains(present.release.version, prereleases=True):
+    if not relaxed(dependency, owner.release if owner else None).specifier.contains(
+        present.release.version, prereleases=True
+    ):
         return Message("finding.present", package=present)
     return Message("finding.lost-its-files", package=present) if has_lost_files(present) else None
 
@@ -160,7 +164,7 @@ def _requirements(installation: Installation) -> Iterator[Finding]:
     environment, reported = installation.environment, set()
     for owner, dependency in _dependencies(installation):
         name, text = dependency.name, dependency.text
-        if name in reported or not (evidence := _shortfall(installation, dependency)):
+        if name in reported or not (evidence := _shortfall(installation, owner, dependency)):
             continue
         reported.add(name)
         cause = "python-dependency"

@@ -74,7 +74,9 @@ def _broken_by(plan: Plan, installed: Installed) -> Iterator[tuple[Release, Depe
                 is_broken = bool(
                     now
                     and (not now.installed or dependency.why)
-                    and not relaxed(dependency).specifier.contains(now.version, prereleases=True)
+                    and not relaxed(dependency, release).specifier.contains(
+                        now.version, prereleases=True
+                    )
                 )
             if is_broken:
                 yield release, dependency

@@ -81,7 +81,7 @@ def disturbance(build: Build, in_use: Mapping[str, Release], markers: Markers) -
         files = libraries.shared_by_all(each.name, each.specifier)
         count += any(owners.get(path, each.name) != each.name for path in files)
         present = in_use.get(each.name)
-        count += bool(present and present.version not in one_set.relaxed(each).specifier)
+        count += bool(present and present.version not in one_set.relaxed(each, None).specifier)
     return count
 
 
@@ -93,14 +93,14 @@ def _demands(
         if (present := installed.packages.get(each.name)) is None:
             continue
         yield from one_set.claims_of(present.name, present.version, origin)
-        declared = each if strict else one_set.relaxed(each)
+        declared = each if strict else one_set.relaxed(each, user)
         bounds = libraries.versions_named_in(each.specifier)
         is_older = all(present.version < bound for bound in bounds)
         # It works with the newer library that it has, whatever it pins.
         if (declared.pinned or present.version not in declared.specifier) and not is_older:
             pin = SpecifierSet(f"=={present.version}")
             declared = Dependency(each.name, f"{each.name}{pin}", pin)
-            declared = declared if strict else one_set.relaxed(declared)
+            declared = declared if strict else one_set.relaxed(declared, user)
         yield declared._replace(origin=origin)
 
 

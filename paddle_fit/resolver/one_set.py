@@ -7,7 +7,8 @@ takes the lowest version that serves everyone.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -15,15 +16,26 @@ from packaging.version import Version
 from paddle_fit.model.dependency import EITHER, OWNER, Dependency
 from paddle_fit.model.release import Release
 from paddle_fit.stack import libraries
+from paddle_fit.stack.torch_builds import TORCH, linked_by
 
 
-def relaxed(dependency: Dependency) -> Dependency:
-    """Anything but a pin on one of NVIDIA's libraries stays as it is."""
+def _serves(user: Release | None) -> Callable[[libraries.Series, libraries.Series], bool]:
+    if user is None:
+        return libraries.has_its_sonames
+    return partial(
+        libraries.has_its_files, linked=linked_by(user.version) if user.name == TORCH else None
+    )
+
+
+def relaxed(dependency: Dependency, user: Release | None) -> Dependency:
+    """Only a pin on one of NVIDIA's libraries changes. ``user`` has it; None is Paddle."""
     specifier = dependency.specifier
     if not libraries.is_nvidias(dependency.name) or [c.operator for c in specifier] != ["=="]:
         return dependency
     for version in libraries.versions_named_in(specifier):
-        if not version.local and (limit := libraries.abi_limit(dependency.name, version)):
+        if not version.local and (
+            limit := libraries.abi_limit(dependency.name, version, _serves(user))
+        ):
             wider = SpecifierSet(f">={version},<{limit}")
             return dependency._replace(specifier=wider, pinned=specifier)
     return dependency

@@ -62,7 +62,11 @@ def _overwrites(packages: Sequence[Package]) -> Iterator[Message]:
 
 
 def _nearest_miss(fits: Iterable[Fit]) -> Fit:
-    return min(fits, key=lambda fit: (len(fit.reasons), fit.reasons[0].fault is Fault.PYTHON))
+    def distance(fit: Fit) -> tuple[int, bool, bool]:
+        fault = fit.reasons[0].fault
+        return len(fit.reasons), fault is Fault.PYTHON, fault is not Fault.REQUIREMENTS
+
+    return min(fits, key=distance)
 
 
 def _run_of_releases(first: Fit, others: Sequence[Fit]) -> Message:

@@ -279,7 +279,7 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
             if pin.fit
             else self._packages_dependencies(pin)
         )
-        dependencies = self.stack.shareable(self.overrides.applied_to(declared))
+        dependencies = self.stack.shareable(pin, self.overrides.applied_to(declared))
         if pin.fit:
             dependencies = [self.stack.substitutable(e) if e.why else e for e in dependencies]
         return [*dependencies, *self.stack.claims(pin, dependencies)]

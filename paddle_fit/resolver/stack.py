@@ -116,12 +116,14 @@ class Stack:
             return Message("clash.no-extra", extra=min(lost))
         return None
 
-    def shareable(self, dependencies: Iterable[Dependency]) -> list[Dependency]:
+    def shareable(self, pin: Candidate, dependencies: Iterable[Dependency]) -> list[Dependency]:
         """A package's requirements, with its pins on NVIDIA's libraries relaxed."""
         if not self._is_shared or self._request.stack.strict_pins:
             return list(dependencies)
         return [
-            each if each.name in self._as_pinned or each.origin else one_set.relaxed(each)
+            each
+            if each.name in self._as_pinned or each.origin
+            else one_set.relaxed(each, None if pin.fit else pin.release)
             for each in dependencies
         ]
 

@@ -12,7 +12,7 @@ from paddle_fit.model.plan import Departure
 from paddle_fit.model.release import Release
 from paddle_fit.resolver.gpu_packages import library_reasons, package_cautions
 from paddle_fit.resolver.provider import Provider
-from paddle_fit.stack.libraries import TOOLKIT, is_nvidias, versions_named_in
+from paddle_fit.stack.libraries import is_nvidias, versions_named_in
 
 Pins = Mapping[str, Candidate]
 
@@ -34,16 +34,17 @@ def _substitutes(provider: Provider, pins: Pins) -> Iterator[tuple[str, str]]:
 def needlessly_changed(provider: Provider, pins: Pins) -> set[str]:
     """Libraries that left a pin though no one else asks for more: its file may just be missing."""
     asked: dict[str, list[Dependency]] = {}
-    declared = (
-        d for pin in pins.values() if not pin.option for d in provider.get_dependencies(pin)
-    )
+    wanted_anyway = {each.name for each in provider.roots}
+    for pin in pins.values():
+        wanted_anyway.update(each.name for each in provider.declared.get(pin, ()))
+    declared = (each for pin in pins.values() for each in provider.get_dependencies(pin))
     for each in (*provider.roots, *declared):
         if is_nvidias(each.name) and not each.exactly:
             asked.setdefault(each.name, [*provider.constraints_on(each.name)]).append(each)
     needless = {
         own
         for own, other in _substitutes(provider, pins)
-        if other not in asked and not provider.constraints_on(other)
+        if other not in wanted_anyway and not provider.constraints_on(other)
     }
     for name, dependencies in asked.items():
         pinned = [each for each in dependencies if each.pinned]
@@ -95,7 +96,7 @@ def _departure_warnings(found: Sequence[Departure]) -> Iterator[Message]:
             )
         elif is_override:
             yield Message("caution.overridden-away", who=who, requirement=declared.text)
-        elif chosen and not (chosen.name == TOOLKIT and declared.extras):
+        elif chosen:
             pin = str(declared.specifier).removeprefix("==")
             line = Message("caution.raise", name=chosen.name, chosen=chosen.version, pin=pin)
             raised.setdefault(who, []).append(line)

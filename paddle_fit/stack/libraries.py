@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -71,16 +71,27 @@ def versions_named_in(specifier: SpecifierSet) -> list[Version]:
     return versions
 
 
-def abi_limit(name: str, version: Version) -> str | None:
-    """The first later version that cannot serve in its place. None if it is no known library."""
+def abi_limit(name: str, version: Version, serves: Callable[[Series, Series], bool]) -> str | None:
+    """The first later version that cannot take its place. None if it is no known library."""
     if name != TOOLKIT and not series_of(name):
         return None
     own = series_at(name, version)
     for later in series_of(name):
         is_later = later.first > version and later.first.major == version.major
-        if own and is_later and not own.sonames <= later.sonames:
+        if own and is_later and not serves(own, later):
             return str(later.first)
     return str(version.major + 1)
+
+
+def has_its_sonames(own: Series, later: Series) -> bool:
+    """Enough for Paddle, which opens a library by name when it first needs it."""
+    return own.sonames <= later.sonames
+
+
+def has_its_files(own: Series, later: Series, linked: Collection[str] | None = None) -> bool:
+    """A package that links a library looks for it in one folder. ``linked`` are its sonames."""
+    needed = {path for path in own.files if linked is None or path.rpartition("/")[2] in linked}
+    return needed <= later.files
 
 
 @cache

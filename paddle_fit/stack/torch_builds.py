@@ -73,3 +73,9 @@ def backend_cudas() -> list[Dotted]:
 def release_days() -> dict[str, str]:
     """By version, for indexes that give no upload times."""
     return {row["version"]: row["uploaded"] for row in facts.load("stack.json")["torch"]}
+
+
+def linked_by(version: Version) -> list[str] | None:
+    """The sonames of NVIDIA's libraries that this release of torch links on Linux, if measured."""
+    rows = facts.load("stack.json")["torch"]
+    return next((r["links"] for r in rows if r["version"] == str(version) and r["pins"]), None)

@@ -153,7 +153,13 @@ def go_together(paddle, torch, strict):
             strict
             or older[0] != newer[0]
             or (library, suffix) == ("cuda-cupti", "-cu11")  # Its soname has the minor version.
-            or (library == "nvtx" and older < (12, 9) <= newer)  # libnvToolsExt is gone.
+            or (library == "nvtx" and version < (12, 9) <= other)  # libnvToolsExt is gone.
+            or (
+                library == "nvtx"
+                and other < (12, 9) <= version
+                and "libnvToolsExt.so.1" in torch["links"]
+            )
+            or (library == "cusparselt" and other < (0, 7) <= version)  # It left torch's RPATH.
         ):
             return False
     return True

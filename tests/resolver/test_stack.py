@@ -114,6 +114,20 @@ def test_a_pin_is_not_left_merely_because_its_file_is_missing(ask, site):
     assert ask("tqdm").status == 1
 
 
+def test_what_paddle_2_loads_raises_an_older_pin_of_torchs(ask, site):
+    for name in ("runtime", "nvrtc"):
+        site.publish(wheel(f"nvidia-cuda-{name}-cu11", "11.8.89"))
+    for name in ("cublas", "cufft", "curand", "cusolver", "cusparse"):
+        site.publish(wheel(f"nvidia-{name}-cu11", "11.11"))
+    for version in ("8.5.0.96", "8.6.0.163", "8.9.6.50"):
+        site.publish(wheel("nvidia-cudnn-cu11", version))
+    site.publish(torch_wheel("2.0.1", "11.7", [86], ["nvidia-cudnn-cu11==8.5.0.96"]))
+    site.publish_in_channel("cu118", paddle_wheel("2.6.9", "11.8", "8.6.0", tag=TAG))
+    assert (
+        packages(ask("torch", "--gpu A10 --driver 470.57.02"))["nvidia-cudnn-cu11"] == "8.6.0.163"
+    )
+
+
 def test_a_pin_is_not_raised_past_its_abi(stack, site):
     site.publish(library_wheel("nvidia-cudnn-cu12==10.0.0"))
     site.publish(wheel("app", "1", ["nvidia-cudnn-cu12==10.0.0"]))
@@ -326,3 +340,18 @@ class TestTorchBackend:
     @pytest.mark.parametrize("flags", ["--torch-backend rocm", "--torch-index there"])
     def test_a_bad_flag_is_refused(self, stack, flags):
         assert stack(f"torch {flags}").status == 2
+
+
+@pytest.mark.parametrize(
+    ("gpu", "driver", "asked", "cuda", "torch"),
+    [
+        # torch 2.10 pins an NVTX that it does not link, so the one that Paddle pins will do.
+        ("RTX 5090", "575.57.08", "torch", "12.9", "2.10.0"),
+        # The real 2.7.1 does not import with cuSPARSELt 0.7, which lies in another folder.
+        ("A100", "575.57.08", "torch==2.7.1", "12.6", "2.7.1"),
+    ],
+)
+def test_a_pin_is_raised_only_to_a_wheel_that_has_what_is_linked(gpu, driver, asked, cuda, torch):
+    options = paddle_fit.Options([gpu], driver, python_version="3.12", offline=True)
+    answer = paddle_fit.resolve([asked], options)
+    assert (answer["build"]["cuda"], answer["gpu_packages"][0]["version"]) == (cuda, torch)

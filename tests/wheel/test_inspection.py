@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import paddle_fit
 from paddle_fit.errors import BadWheel
 from paddle_fit.net.ranges import LocalBlob
 from paddle_fit.wheel.archive import Archive
@@ -17,7 +18,7 @@ from paddle_fit.wheel.cursor import Cursor
 from paddle_fit.wheel.fatbin import count_kernels
 from paddle_fit.wheel.inspection import measure
 from paddle_fit.wheel.metadata import parse_version_file
-from tests.support.wheels import fatbin, paddle_wheel, save
+from tests.support.wheels import fatbin, paddle_wheel, save, wheel
 
 
 @pytest.fixture
@@ -181,3 +182,32 @@ def test_fuzzed_wheels_are_measured_or_refused(tmp_path, compile_library):
         except BadWheel:
             outcomes.add("refused")
     assert {"measured", "refused"} <= outcomes
+
+
+def _inspected(tmp_path, name, files, requires=()):
+    return paddle_fit.inspect(save(tmp_path, wheel(name, "1", requires, files)))
+
+
+def test_torchs_own_list_outranks_the_kernels_of_nvidias_that_it_links_in(tmp_path):
+    files = {
+        "torch/version.py": "cuda: Optional[str] = '10.2'\n",
+        "torch/lib/libtorch_python.so": b"x\0sm_37 sm_70 compute_70\0",
+        "torch/lib/libtorch_cuda.so": fatbin([37, 70]) * 4 + fatbin([35, 70, 75]) * 9,
+    }
+    found = _inspected(tmp_path, "torch", files)
+    assert (found["cuda"], found["archs"], found["evidence"]) == ("10.2", [37, 70], "measured")
+
+
+def test_a_library_with_few_kernels_for_old_gpus_still_runs_on_them(tmp_path):
+    library = fatbin([50, 90]) * 2 + fatbin([90]) * 30
+    found = _inspected(tmp_path, "nvidia-cublas-cu12", {"nvidia/libcublasLt.so.12": library})
+    assert (found["cuda"], found["archs"]) == ("12", [50, 90])
+
+
+def test_cudnn_runs_only_where_each_of_its_parts_does(tmp_path):
+    files = {
+        "nvidia/libcudnn_engines_precompiled.so.9": fatbin([50, 75, 80, 86]) * 99,
+        "nvidia/libcudnn_adv.so.9": fatbin([75, 80, 86]) * 30,
+        "nvidia/libcudnn_ops.so.9": fatbin([75, 80]) * 2,
+    }
+    assert _inspected(tmp_path, "nvidia-cudnn-cu12", files)["archs"] == [75, 80, 86]

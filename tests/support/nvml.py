@@ -1,0 +1,19 @@
+"""The C source of a stand-in for the driver's library. ``%s`` is what it does as it starts."""
+
+NVML = r"""
+#include <stdlib.h>
+#include <string.h>
+#include <stdio.h>
+#include <unistd.h>
+int nvmlInitWithFlags(int flags) { %s; return 0; }
+const char *nvmlErrorString(int code) { return code == 9 ? "Driver Not Loaded" : ""; }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = 2; return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned i, long *handle) { *handle = i + 1; return 0; }
+int nvmlDeviceGetName(long d, char *name, int n) {
+  strcpy(name, d == 1 ? "Tesla P100" : "Future 9"); return 0; }
+int nvmlDeviceGetUUID(long d, char *uuid, int n) { sprintf(uuid, "GPU-%%ldabc", d); return 0; }
+int nvmlDeviceGetCudaComputeCapability(long d, int *a, int *b) {
+  *a = d == 1 ? 6 : 12; *b = 0; return 0; }
+int nvmlSystemGetDriverVersion(char *version, int n) { strcpy(version, "575.51.03"); return 0; }
+int nvmlSystemGetCudaDriverVersion(int *level) { *level = 12090; return 0; }
+"""
