@@ -1,10 +1,12 @@
 """Each command beside its peer, on real PyPI packages."""
 
 import json
+import os
 import random
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import paddle_fit
 from benchmarks.timing import compare, once
@@ -24,7 +26,9 @@ OPTIONS = paddle_fit.Options(
 
 
 def plan_for(requirements, options=OPTIONS):
-    return lock_project(options, Reporter(), InputNames(requirements), None).resolution.only
+    # Its fetching ahead may outlast it, and must not write into a cache that is being timed.
+    with patch.dict(os.environ, PADDLE_FIT_CACHE_DIR=os.path.abspath("planning")):
+        return lock_project(options, Reporter(), InputNames(requirements), None).resolution.only
 
 
 def same_packages(plan):

@@ -11,7 +11,8 @@ from packaging.version import Version
 
 from paddle_fit.index.catalog import IndexCatalog
 from paddle_fit.model.build import Build
-from paddle_fit.model.dependency import PADDLE, UNUSABLE, Dependency, declared_dependencies
+from paddle_fit.model.dependency import EITHER, PADDLE, UNUSABLE, Dependency, declared_dependencies
+from paddle_fit.model.inputs import parse_requirement
 from paddle_fit.model.platform import Platform
 from paddle_fit.model.release import Metadata, Release
 from paddle_fit.stack.torch_builds import TORCH
@@ -59,9 +60,6 @@ class PrefetchingCatalog:
     def torch(self, release: Release) -> Build | None:
         return self.index.torch(release, self._platform)
 
-    def knows(self, release: Release) -> bool:
-        return release.is_real
-
     def _is_ruled_out(self, release: Release) -> bool:
         build = self.torch(release) if release.name == TORCH else None
         return bool(build and not self._would_run(build))
@@ -72,6 +70,8 @@ class PrefetchingCatalog:
             self._pool.submit(Task(call))
 
     def expect(self, dependency: Dependency) -> None:
+        if dependency.name.startswith(EITHER):
+            self.expect(Dependency.of(parse_requirement(dependency.text)))
         is_listed = dependency.name not in (PADDLE, UNUSABLE) and not dependency.options
         if is_listed and not (dependency.url or dependency.exactly):
             self._in_background(dependency.text, partial(self._explore, dependency))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from contextlib import suppress
 
-from paddle_fit.errors import NetworkError, RangesUnsupported, Unreachable
+from paddle_fit.errors import BadWheel, NetworkError, RangesUnsupported, Unreachable
 from paddle_fit.events import Reporter
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.link import Link
@@ -79,14 +79,17 @@ def _from_metadata_file(http: Http, link: Link) -> tuple[Metadata, bool] | None:
 
 def _from_wheel(http: Http, link: Link) -> tuple[Metadata, bool]:
     from paddle_fit.net.ranges import TAIL, RemoteBlob
-    from paddle_fit.wheel.archive import Archive
+    from paddle_fit.wheel.archive import Archive, metadata_entry
     from paddle_fit.wheel.opening import download_wheel, open_wheel
 
     if not is_remote(link.url):
         return read_metadata(open_wheel(http, link)), True
     try:
         blob = RemoteBlob(http, link.url, link.size)
-        found = read_metadata(Archive(blob, link.filename))
+        found = None
+        with suppress(BadWheel):  # A zip with something before it has other offsets.
+            found = read_metadata(Archive(blob, link.filename, metadata_entry(blob)))
+        found = found or read_metadata(Archive(blob, link.filename))
     except (RangesUnsupported, Unreachable):  # Offline, the cache may still have it.
         return read_metadata(download_wheel(http, link, Reporter())), True
     if link.sha256 and blob.size <= TAIL:  # All of it has been fetched anyway.

@@ -45,6 +45,8 @@ class Dependency(NamedTuple):
     """The pin as it was declared, where ``specifier`` is the range that it is relaxed to."""
     options: tuple[str, ...] = ()
     """Set for a choice: those that will do, best first."""
+    is_inherited: bool = False
+    """It is that of the one torch that the package allows, and only serves to reject it early."""
 
     @property
     def key(self) -> str:
@@ -95,7 +97,7 @@ class Candidate:
     def __str__(self) -> str:
         if self.fit:
             return str(self.fit.build)
-        return f"{self.key} {self.release.version}" if self.release.is_real else self.key
+        return f"{self.key} {self.release.version}" if self.release.exists else self.key
 
 
 class Clash(NamedTuple):

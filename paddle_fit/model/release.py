@@ -37,6 +37,8 @@ class Release(NamedTuple):
     direct: bool = False
     """Required by URL."""
     installed: Metadata | None = None
+    is_measured: bool = False
+    """Known from the data files, where no index is asked."""
 
     @property
     def is_wheel(self) -> bool:
@@ -46,3 +48,8 @@ class Release(NamedTuple):
     def is_real(self) -> bool:
         """False for a stand-in, made up where no index is asked."""
         return bool(self.links or self.installed)
+
+    @property
+    def exists(self) -> bool:
+        """False for a version that only stands for a range."""
+        return self.is_real or self.is_measured

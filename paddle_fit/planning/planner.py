@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from paddle_fit.errors import NetworkError, NothingFits
 from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Plan, Resolution
@@ -35,21 +37,33 @@ def _plan_for(group: Group, request: Request, sources: Sources) -> Plan:
 
 def _with_the_index(group: Group, request: Request, sources: Sources) -> Plan:
     with open_index(sources.http, request, group, sources.reporter) as catalog:
+
+        def is_last_try() -> bool:
+            return not catalog.index.reused_a_page or sources.http.offline
+
         try:
-            return _plan_among(catalog, group, request, sources)
+            return _plan_among(catalog, group, request, sources, is_last_try)
         except NothingFits:
-            if not catalog.index.reused_a_page or sources.http.offline:
+            if is_last_try():
                 raise
     # What is missing may have been published in the last few minutes.
     return _with_the_index(group, request._replace(fresh=True), sources)
 
 
-def _plan_among(catalog: Catalog, group: Group, request: Request, sources: Sources) -> Plan:
+def _plan_among(
+    catalog: Catalog,
+    group: Group,
+    request: Request,
+    sources: Sources,
+    is_last_try: Callable[[], bool] = lambda: True,
+) -> Plan:
     if (installed := request.installed) is None:
-        search = BuildSearch(request, group, catalog, sources)
+        search = BuildSearch(request, group, catalog, sources, is_last_try)
         require_gpus(group, request)
         return search.best()
     from paddle_fit.planning.least_change import keeping_frameworks, with_least_change
 
-    search = BuildSearch(keeping_frameworks(request, installed, group), group, catalog, sources)
+    search = BuildSearch(
+        keeping_frameworks(request, installed, group), group, catalog, sources, is_last_try
+    )
     return with_least_change(search, installed, sources.reporter)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from paddle_fit.errors import NothingFits, PaddleFitError
 from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE
@@ -39,7 +39,15 @@ def require_gpus(group: Group, request: Request) -> None:
 
 
 class BuildSearch:
-    def __init__(self, request: Request, group: Group, catalog: Catalog, sources: Sources) -> None:
+    def __init__(
+        self,
+        request: Request,
+        group: Group,
+        catalog: Catalog,
+        sources: Sources,
+        is_last_try: Callable[[], bool],
+    ) -> None:
+        self._is_last_try = is_last_try
         self.request, self.group, self.catalog = request, group, catalog
         self._builds, self._http, self._offline = sources.builds, sources.http, sources.http.offline
         self.selection = narrowed(request, group, self._builds.matrix)
@@ -80,6 +88,8 @@ class BuildSearch:
         from paddle_fit.planning.refusal import refusal_for
         from paddle_fit.planning.trials import Trials
 
+        if not self._is_last_try():  # No one would read the advice, which takes long to find.
+            return NothingFits(Message("advice.nothing-fits", targets=self.group))
         asked = self.request._replace(selection=self.selection)
         trials = Trials(
             failure, asked, self.group, bystanders, self.catalog, self._http, self._verdicts

@@ -58,6 +58,6 @@ class Trials(NamedTuple):
     def solve_without_paddle(self, request: Request) -> dict[str, Version] | None:
         with suppress(DeadEnd, PaddleFitError):
             pins = pins_for(Provider((), self.group, request, self.catalog), _MAX_BACKTRACKS)
-            known = (pin.release for pin in pins.values() if self.catalog.knows(pin.release))
+            known = (pin.release for pin in pins.values() if pin.release.exists)
             return {release.name: release.version for release in known}
         return None

@@ -24,9 +24,6 @@ class Catalog(Protocol):
     def torch(self, release: Release) -> Build | None:
         """What this release of torch is compiled for; None if that cannot be told."""
 
-    def knows(self, release: Release) -> bool:
-        """Whether that very version exists, and is no stand-in for a range."""
-
     def expect(self, dependency: Dependency) -> None:
         """A hint: this will probably be asked about."""
 

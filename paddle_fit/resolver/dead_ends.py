@@ -64,6 +64,8 @@ def _claim(provider: Provider, dependency: Dependency, parents: Sequence[Candida
         claim = Message("clash.unusable", who=who, why=dependency.why)
     elif dependency.options == (parents[0].release.name,):
         claim = Message("clash.writes", who=who, path=dependency.name.removeprefix(OWNER))
+    elif dependency.is_inherited:
+        claim = Message("clash.through-torch", who=who, requirement=dependency.text)
     elif dependency.why:
         claim = Message(
             "clash.undeclared", who=who, requirement=dependency.text, why=dependency.why
@@ -92,7 +94,11 @@ def explain(provider: Provider, causes: Sequence[Cause]) -> Clash:
         if alike or dependency.origin
     ]
     lines = list(dict.fromkeys(lines))[:_MAX_CAUSES]
-    for name in dict.fromkeys(each.name for each, _ in parents if each.name != UNUSABLE):
+    # Only of what those lines speak of.
+    shown = [each for (each, _), alike in parents.items() if alike or each.origin][:_MAX_CAUSES]
+    for name in dict.fromkeys(
+        each.name for each in shown or [e for e, _ in parents] if each.name != UNUSABLE
+    ):
         lines += [_sentence(_asked(constraint)) for constraint in provider.constraints_on(name)]
         lines += _conclusion(provider, name, [each for each, _ in parents if each.name == name])
     stack = provider.stack
@@ -123,11 +129,13 @@ def _suspects(provider: Provider, causes: Sequence[Cause]) -> tuple[Dependency, 
 
 def _misfits(provider: Provider, name: str, dependencies: Sequence[Dependency]) -> list[Message]:
     """Runs of releases that would do but for the machine, each with its first reason."""
-    misfits, wanted = provider.stack.misfits, [*dependencies, *provider.constraints_on(name)]
+    misfits, constraints = provider.stack.misfits, provider.constraints_on(name)
     releases = [
         release
         for release in misfits
-        if release.name == name and all(release.version in each.specifier for each in wanted)
+        if release.name == name
+        and any(release.version in each.specifier for each in dependencies)
+        and all(release.version in each.specifier for each in constraints)
     ]
     releases.sort(key=lambda release: release.version, reverse=True)
     lines = []
@@ -159,7 +167,7 @@ def _no_version(provider: Provider, name: str, dependencies: Sequence[Dependency
         return Message("clash.no-version", name=name)
     python, system = provider.markers["python_version"], provider.markers["platform_system"]
     listed = provider.catalog.releases(name, SpecifierSet())
-    versions = [release.version for release in listed if release.is_real]
+    versions = [release.version for release in listed if release.exists]
     if not listed:
         return Message("clash.no-file", name=name, python=python, system=system)
     if not versions:

@@ -37,7 +37,8 @@ from paddle_fit.resolver.catalog import Catalog
 from paddle_fit.resolver.cuda_supply import libraries_needed, wheel_requirements
 from paddle_fit.resolver.overrides import Overrides
 from paddle_fit.resolver.stack import Stack
-from paddle_fit.stack.libraries import TOOLKIT
+from paddle_fit.stack.libraries import TOOLKIT, is_nvidias
+from paddle_fit.stack.torch_builds import TORCH
 
 if TYPE_CHECKING:
     from resolvelib.structs import RequirementInformation
@@ -45,6 +46,8 @@ if TYPE_CHECKING:
     Cause = RequirementInformation[Dependency, Candidate]
 
 MAX_FAILED_BUILDS = 3
+_TRIES_WORTH_FETCHING_FOR = 3
+"""After that many, the next release of a package will probably be rejected too."""
 _NETWORK_URL = r"(\w+\+)?(https?|ssh)://"
 
 
@@ -97,6 +100,7 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         self._order: dict[str, tuple[int, int]] = {}
         for root in self.roots:
             self._order.setdefault(root.key, (_turn(root.name), len(self._order)))
+        self._nearest: dict[frozenset[Dependency], list[Release]] = {}
         self._ever_decided: set[str] = set()
         self._tried: Counter[str] = Counter()
         self._failed_builds: Counter[str] = Counter()
@@ -179,7 +183,10 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
             if self._meets_all(dependencies, Candidate(release))
         )
         if any(each.pinned for each in dependencies):
-            releases = one_set.nearest_the_pins(releases, dependencies)
+            key = frozenset(dependencies)
+            if key not in self._nearest:
+                self._nearest[key] = one_set.nearest_the_pins(releases, dependencies)
+            releases = self._nearest[key]
         releases = (release for release in releases if self.stack.admits(release, dependencies))
         recent = self.stack.recent(releases, _has_users_floor(dependencies))
         return (Candidate(release, extras) for release in recent)
@@ -250,7 +257,9 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
             for dependency in dependencies:
                 self._order.setdefault(dependency.key, (_turn(dependency.name), len(self._order)))
                 self.first_needed_by.setdefault(dependency.key, (dependency, candidate))
-                self.catalog.expect(dependency)
+            if self._tried[candidate.key] <= _TRIES_WORTH_FETCHING_FOR:
+                for dependency in dependencies:
+                    self.catalog.expect(dependency)
         return self._dependencies[candidate]
 
     def _dependencies_or_dead_end(self, pin: Candidate) -> list[Dependency]:
@@ -282,7 +291,23 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         dependencies = self.stack.shareable(pin, self.overrides.applied_to(declared))
         if pin.fit:
             dependencies = [self.stack.substitutable(e) if e.why else e for e in dependencies]
-        return [*dependencies, *self.stack.claims(pin, dependencies)]
+        claims = self.stack.claims(pin, dependencies)
+        # resolvelib stops at the first that clashes, so the likeliest go before pages are fetched.
+        dependencies.sort(key=lambda each: each.name != TORCH)
+        return [*claims, *self._inherited_from_torch(dependencies), *dependencies]
+
+    def _inherited_from_torch(self, dependencies: Sequence[Dependency]) -> list[Dependency]:
+        """Without these, each release of vLLM is resolved in full before its torch clashes."""
+        pins = [each for each in dependencies if each.key == TORCH and pins_exactly(each.specifier)]
+        asked = [each for each in self.roots if each.key == TORCH] if pins else []
+        torches = list(islice(self.matches([*pins, *asked]), 2))
+        if len(torches) != 1:
+            return []
+        return [
+            each._replace(is_inherited=True)
+            for each in self.get_dependencies(torches[0])
+            if each.options or is_nvidias(each.name)
+        ]
 
     def _dependencies_of_option(self, key: str, option: str) -> list[Dependency]:
         if not key.startswith(EITHER):

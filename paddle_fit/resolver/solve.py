@@ -150,7 +150,7 @@ def _edges(provider: Provider, pins: Mapping[str, Candidate]) -> list[Edge]:
         (dependency, pins[PADDLE] if pin.option else pin)
         for pin in pins.values()
         for dependency in provider.get_dependencies(pin)
-        if not dependency.exactly
+        if not (dependency.exactly or dependency.is_inherited)
     ]
     return [(dependency, parent) for dependency, parent in edges if not dependency.options]
 
@@ -218,7 +218,7 @@ def _held_back(provider: Provider, pins: Mapping[str, Candidate]) -> Iterator[Me
             ),
             chosen,
         )
-        if chosen.is_real and parse_version(alone.version.public) > chosen.version:
+        if chosen.exists and parse_version(alone.version.public) > chosen.version:
             yield Message(
                 "caution.held-back", name=name, chosen=chosen.version, newest=alone.version
             )

@@ -51,6 +51,7 @@ class Stack:
         self._is_shared = bool(request.inputs.requirements or request.installed)
         self._builds: dict[Release, Build | None] = {}
         self._fits: dict[Release, Fit] = {}
+        self._last: set[Release] = set()
         self.misfits: dict[Release, tuple[Reason, ...]] = {}
         """Releases that would not run on the machines, in the order in which they were met."""
         self.too_old: dict[str, tuple[Release, Release]] = {}
@@ -113,6 +114,7 @@ class Stack:
         # pip would go back to a JAX from before ``cuda13``, and leave it without a GPU.
         lost = pin.extras - set(map(canonical, metadata.extras))
         if lost and any(each.name == release.name for each in self.misfits):
+            self._last.add(release)
             return Message("clash.no-extra", extra=min(lost))
         return None
 
@@ -155,6 +157,8 @@ class Stack:
                 self.too_old.setdefault(release.name, (newest, release))
                 return
             yield release
+            if release in self._last:
+                return
             is_kept = release.installed or release.version == self._request.preferred.get(
                 release.name
             )

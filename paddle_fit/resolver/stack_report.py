@@ -81,7 +81,7 @@ def bounds(provider: Provider, pins: Pins) -> tuple[Dependency, ...]:
     return tuple(
         Dependency(name, f"{name}=={release.version}", why=why)
         for name in sorted(names & pins.keys())
-        if ((release := pins[name].release).is_real or provider.catalog.knows(release))
+        if (release := pins[name].release).exists
         and (name in had_misfits or not is_nvidias(name))
         and not release.direct
     )
@@ -111,7 +111,7 @@ def _kept_back(provider: Provider, chosen: Release) -> Iterator[Message]:
     newer = [
         e for e in provider.stack.misfits if e.name == chosen.name and e.version > chosen.version
     ]
-    if newer and (chosen.is_real or provider.catalog.knows(chosen)) and not chosen.installed:
+    if newer and chosen.exists and not chosen.installed:
         nearest = min(newer, key=lambda release: release.version)
         reasons = [each.message for each in provider.stack.misfits[nearest]]
         yield Message(

@@ -53,15 +53,12 @@ class StandIns:
         }
 
     def torch(self, release: Release) -> Build | None:
-        return self._torches.get(release.version) if release.name == TORCH else None
-
-    def knows(self, release: Release) -> bool:
-        return self.torch(release) is not None
+        return self._torches.get(release.version) if release.is_measured else None
 
     def releases(self, name: str, specifier: SpecifierSet) -> Sequence[Release]:
         known = measured_builds(self._group.platform) if name == TORCH and self._knows_torch else ()
         if any(build.version in specifier for build in known):
-            return [Release(name, version) for version in self._torches]
+            return [Release(name, version, is_measured=True) for version in self._torches]
         bounds = [clause.version for clause in specifier]
         bounds += [
             rule[edge] for rule in package_rules(name) for edge in ("from", "below") if edge in rule

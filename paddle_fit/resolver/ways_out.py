@@ -37,15 +37,9 @@ class Trials(Protocol):
 
 
 def _outcome(solution: Solution, *names: str) -> Message:
-    others = [
-        f"{e.name} {e.version}" for e, _ in solution.packages if e.name in names and e.is_real
-    ]
-    others += [
-        f"{name} {fit.build.version}"
-        for name, fit in solution.frameworks.items()
-        if name in (*names, TORCH)
-    ]
-    return Message("advice.outcome", each=[*dict.fromkeys(others), solution.fit.build])
+    releases = (release for release, _ in solution.packages if release.exists)
+    others = [f"{each.name} {each.version}" for each in releases if each.name in (*names, TORCH)]
+    return Message("advice.outcome", each=[*others, solution.fit.build])
 
 
 def _with(request: Request, **inputs: tuple[UserRequirement, ...]) -> Request:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import io
+import re
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from paddle_fit.errors import BadWheel
 from paddle_fit.model.message import Message
-from paddle_fit.net.ranges import Blob, LocalBlob, fingerprint
+from paddle_fit.net.ranges import TAIL, Blob, LocalBlob, fingerprint
 
 MAX_DIRECTORY = 32_000_000
 MAX_UNPACKED = 40_000_000_000
@@ -21,6 +22,7 @@ MAX_RATIO = 100
 LINK_MANIFEST = "paddle/libs/paddle-fit-links.txt"
 """Names the libraries that ``paddle-fit link`` put among Paddle's own."""
 _CHUNK = 1 << 19
+_METADATA_ENTRY = rb"(?s)PK\x01\x02.{42}([\w.+!-]+\.dist-info/METADATA)"
 
 
 def inflate_module() -> Any:
@@ -57,21 +59,41 @@ class _Seekable(io.RawIOBase):
         return data
 
 
+def _directory(blob: Blob, name: str) -> list[zipfile.ZipInfo]:
+    try:
+        with zipfile.ZipFile(_Seekable(blob)) as archive:
+            return archive.infolist()
+    except (
+        zipfile.BadZipFile,
+        ValueError,
+        OSError,
+        NotImplementedError,
+        struct.error,
+    ) as fault:
+        cause = next((each for each in fault.args if isinstance(each, Message)), str(fault))
+        raise BadWheel(name, Message("wheel.not-a-zip", cause=cause)) from None
+
+
+def metadata_entry(blob: Blob) -> list[zipfile.ZipInfo]:
+    """Where it is listed near the end, as is usual, the megabyte before need not be fetched."""
+    tail = blob.read(max(blob.size - TAIL, 0), TAIL)
+    for found in reversed(list(re.finditer(_METADATA_ENTRY, tail))):
+        fields = struct.unpack_from("<10xH4x3IH12xI", tail, found.start())
+        method, crc, packed, size, length, offset = fields
+        is_zip64 = 0xFFFFFFFF in (packed, size, offset)
+        if length == len(found[1]) and method in (0, 8) and not is_zip64:
+            entry = zipfile.ZipInfo(found[1].decode())
+            entry.compress_type, entry.CRC, entry.header_offset = method, crc, offset
+            entry.compress_size, entry.file_size = packed, size
+            return [entry]
+    return []
+
+
 class Archive:
-    def __init__(self, blob: Blob, name: str) -> None:
+    def __init__(self, blob: Blob, name: str, entries: Sequence[zipfile.ZipInfo] = ()) -> None:
+        """With ``entries``, only those members can be read."""
         self.name, self._blob = name, blob
-        try:
-            with zipfile.ZipFile(_Seekable(blob)) as archive:
-                entries = archive.infolist()
-        except (
-            zipfile.BadZipFile,
-            ValueError,
-            OSError,
-            NotImplementedError,
-            struct.error,
-        ) as fault:
-            cause = next((each for each in fault.args if isinstance(each, Message)), str(fault))
-            raise BadWheel(name, Message("wheel.not-a-zip", cause=cause)) from None
+        entries = entries or _directory(blob, name)
         self._entries = {e.filename: e for e in entries if not e.filename.endswith("/")}
         self.sizes = {member: entry.file_size for member, entry in self._entries.items()}
         if sum(entry.compress_size for entry in entries) > blob.size:

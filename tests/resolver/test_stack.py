@@ -115,6 +115,7 @@ def test_a_pin_is_not_left_merely_because_its_file_is_missing(ask, site):
 
 
 def test_what_paddle_2_loads_raises_an_older_pin_of_torchs(ask, site):
+    site.publish(wheel("setuptools", "80"))
     for name in ("runtime", "nvrtc"):
         site.publish(wheel(f"nvidia-cuda-{name}-cu11", "11.8.89"))
     for name in ("cublas", "cufft", "curand", "cusolver", "cusparse"):

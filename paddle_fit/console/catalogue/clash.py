@@ -31,4 +31,5 @@ SENTENCES = {
     "one-backend": "torch, torchvision and torchaudio must be built for the same CUDA.",
     "will-not-run": "{name} {versions} {reason}.",
     "years-back": "{name} {older} and before were not tried: they are years older than {newest}.",
+    "through-torch": "{who} needs a torch that needs {requirement}",
 }
