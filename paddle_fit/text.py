@@ -15,7 +15,7 @@ def printable(text: str) -> str:
     """Drop whatever a terminal would act on. Newlines stay."""
     if text.replace("\n", "").isprintable():
         return text
-    text = re.sub(ESCAPE_CODES, "", text).replace("\t", " ")
+    text = re.sub("[\t\xa0\u3000]", " ", re.sub(ESCAPE_CODES, "", text))
     return "".join(char for char in text if char == "\n" or char.isprintable())
 
 

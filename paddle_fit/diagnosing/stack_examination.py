@@ -13,6 +13,7 @@ from paddle_fit.model.message import Message
 from paddle_fit.model.target import Group
 from paddle_fit.resolver.gpu_packages import judge_package, with_some_evidence
 from paddle_fit.resolver.installed_stack import build_of_installed
+from paddle_fit.stack.implied_cuda import in_name
 from paddle_fit.stack.libraries import overwritten
 from paddle_fit.stack.torch_builds import TORCH
 
@@ -31,10 +32,14 @@ def misfits(inventory: Inventory, group: Group) -> Iterator[Fit]:
 
 def misfit_finding(fit: Fit) -> Finding:
     build, (fault, reason) = fit.build, fit.reasons[0]
+    # Every release of cupy-cuda12x is for CUDA 12.
+    is_hopeless = in_name(build.project) is not None
     return Finding(
         CAUSE_OF_FAULT[fault],
         Message("finding.broken-rule", build=build, reason=reason),
-        Reinstall((build.project,)),
+        Message("fix.another-cuda", name=build.project)
+        if is_hopeless
+        else Reinstall((build.project,)),
         Message("finding.its-binaries" if build.coverage.evidence else "finding.the-packages"),
     )
 

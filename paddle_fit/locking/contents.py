@@ -8,7 +8,7 @@ from pathlib import Path
 from paddle_fit.errors import BadInput, NetworkError
 from paddle_fit.formats.lockfile import Lock
 from paddle_fit.formats.pip_command import flags
-from paddle_fit.locking.earlier import warn_of_changed_files
+from paddle_fit.locking.earlier import warn_of_surprises
 from paddle_fit.locking.record import Recipe, record_of
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import Inputs
@@ -107,7 +107,7 @@ def lock_for(
     if not plan.build.read:
         sources.reporter.warn(Message("lock.relatives-metadata"))
     packages = _with_hashes(plan, inputs, sources, not no_hashes, as_pylock)
-    warn_of_changed_files(packages, request, sources.reporter)
+    warn_of_surprises(packages, request, sources.reporter)
     return Lock(
         plan,
         resolution.matrix_id,

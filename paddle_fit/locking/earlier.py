@@ -54,13 +54,15 @@ def keeping_pins(
     )
 
 
-def warn_of_changed_files(
-    packages: Iterable[Package], request: Request, reporter: Reporter
-) -> None:
+def warn_of_surprises(packages: Iterable[Package], request: Request, reporter: Reporter) -> None:
     for release, _ in packages:
         before, now = request.locked_hashes.get(release.name), {e.sha256 for e in release.links}
-        is_same_version = request.preferred.get(release.name) == release.version
-        if before and is_same_version and any(now) and not before & now:
+        locked = request.preferred.get(release.name)
+        if locked and locked > release.version:
+            reporter.warn(
+                Message("lock.goes-back", name=release.name, locked=locked, now=release.version)
+            )
+        if before and locked == release.version and any(now) and not before & now:
             reporter.warn(Message("lock.other-bytes", name=release.name, version=release.version))
 
 

@@ -11,6 +11,7 @@ from paddle_fit.errors import BadInput
 from paddle_fit.model.message import Message
 
 _FILENAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,240}")
+_INERT = re.compile(r"[A-Za-z0-9_./:-]*")
 
 
 def is_remote(location: str) -> bool:
@@ -23,6 +24,8 @@ def is_plain_filename(name: str) -> bool:
 
 def inert(url: str) -> str:
     """Percent-encode whatever a shell, pip or Docker would read as syntax."""
+    if _INERT.fullmatch(url):
+        return url
     return quote(url, safe="/:?=&%+@,[]~", errors="replace")
 
 

@@ -101,12 +101,20 @@ class _Session(requests.Session):
         # Some of Paddle's hosts are reported to refuse clients that are not pip.
         self.headers["User-Agent"] = f"paddle-fit/{__version__} (compatible; pip)"
         self.trust_env = not config.no_proxy_env
+        self._settings: dict[tuple[str, ...], Any] = {}
         self._proxy_is_pips = bool(config.proxy)
         self._trusted = {host.lower() for host in config.trusted_hosts}
         self._unverified = _Adapter(_tls_context(config, verify=False))
         verified = _Adapter(_tls_context(config, verify=True))
         self.mount("https://", verified)
         self.mount("http://", verified)
+
+    def merge_environment_settings(self, url: Any, *more: Any, **named: Any) -> Any:
+        """requests would go through the whole environment twice for every request."""
+        place = urlsplit(url)[:2]
+        if place not in self._settings:
+            self._settings[place] = super().merge_environment_settings(url, *more, **named)
+        return self._settings[place]
 
     def get_adapter(self, url: str) -> requests.adapters.BaseAdapter:
         verified, address = super().get_adapter(url), urlsplit(url)

@@ -101,10 +101,10 @@ def explain(provider: Provider, causes: Sequence[Cause]) -> Clash:
     ):
         lines += [_sentence(_asked(constraint)) for constraint in provider.constraints_on(name)]
         lines += _conclusion(provider, name, [each for each, _ in parents if each.name == name])
-    stack = provider.stack
+    admission = provider.admission
     lines += [
         Message("clash.years-back", name=name, newest=newest.version, older=older.version)
-        for name, (newest, older) in stack.too_old.items()
+        for name, (newest, older) in admission.too_old.items()
     ]
     disputed = [each for (each, _), alike in parents.items() if alike and not each.origin]
     return Clash(
@@ -112,9 +112,11 @@ def explain(provider: Provider, causes: Sequence[Cause]) -> Clash:
         _suspects(provider, causes),
         tuple(dict.fromkeys(each for each in disputed if not each.name.startswith("<"))),
         tuple(
-            (each, reason.fault) for each, reasons in stack.misfits.items() for reason in reasons
+            (each, reason.fault)
+            for each, reasons in admission.misfits.items()
+            for reason in reasons
         ),
-        tuple(older for _, older in stack.too_old.values()),
+        tuple(older for _, older in admission.too_old.values()),
     )
 
 
@@ -129,7 +131,7 @@ def _suspects(provider: Provider, causes: Sequence[Cause]) -> tuple[Dependency, 
 
 def _misfits(provider: Provider, name: str, dependencies: Sequence[Dependency]) -> list[Message]:
     """Runs of releases that would do but for the machine, each with its first reason."""
-    misfits, constraints = provider.stack.misfits, provider.constraints_on(name)
+    misfits, constraints = provider.admission.misfits, provider.constraints_on(name)
     releases = [
         release
         for release in misfits

@@ -7,16 +7,17 @@ takes the lowest version that serves everyone.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from paddle_fit.model.dependency import EITHER, OWNER, Dependency
+from paddle_fit.model.dependency import BACKEND, EITHER, OWNER, Candidate, Dependency
 from paddle_fit.model.release import Release
+from paddle_fit.model.request import Request
 from paddle_fit.stack import libraries
-from paddle_fit.stack.torch_builds import TORCH, linked_by
+from paddle_fit.stack.torch_builds import TORCH, TORCH_FAMILY, linked_by
 
 
 def _serves(user: Release | None) -> Callable[[libraries.Series, libraries.Series], bool]:
@@ -79,3 +80,32 @@ def or_its_successor(dependency: Dependency) -> Dependency:
         return dependency
     texts = (dependency.text, *(f"{name}{dependency.specifier}" for name in names))
     return Dependency(EITHER + dependency.name, dependency.text, why=dependency.why, options=texts)
+
+
+class Sharing:
+    """The above, as far as a request allows. The libraries in ``as_pinned`` stay as declared."""
+
+    def __init__(self, request: Request, as_pinned: Collection[str]) -> None:
+        # Paddle alone has no one to share with.
+        self._is_on = bool(request.inputs.requirements or request.installed)
+        self._policy, self._as_pinned = request.stack, as_pinned
+
+    def adapted(self, pin: Candidate, dependency: Dependency) -> Dependency:
+        if not self._is_on or dependency.name in self._as_pinned or dependency.origin:
+            return dependency
+        if pin.fit and dependency.why:
+            return or_its_successor(dependency)
+        if self._policy.strict_pins:
+            return dependency
+        return relaxed(dependency, None if pin.fit else pin.release)
+
+    def claims_for(self, dependencies: Iterable[Dependency]) -> list[Dependency]:
+        is_on = self._is_on and self._policy.refuses_shared_files
+        return list(foreseen_claims(dependencies)) if is_on else []
+
+    def own_claims(self, release: Release) -> list[Dependency]:
+        """What the release must have to itself, or have in common with its family."""
+        if release.name in TORCH_FAMILY and (label := release.version.local):
+            return [Dependency(BACKEND, f"the {label} builds", options=(label,))]
+        is_on = self._is_on and self._policy.refuses_shared_files
+        return claims_of(release.name, release.version) if is_on else []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -13,30 +12,27 @@ from packaging.specifiers import SpecifierSet
 from resolvelib import AbstractProvider
 
 from paddle_fit.errors import BadInput, NetworkError, OperationFailed
-from paddle_fit.model.build import PYPI_SOURCE, parse_version
+from paddle_fit.model.build import parse_version
 from paddle_fit.model.dependency import (
     EITHER,
     PADDLE,
     UNUSABLE,
     Candidate,
     Dependency,
-    declared_dependencies,
     pins_exactly,
     users_dependencies,
 )
 from paddle_fit.model.fit import Fit
 from paddle_fit.model.inputs import parse_requirement
 from paddle_fit.model.message import Message
-from paddle_fit.model.release import Release, allows_python
+from paddle_fit.model.release import Release
 from paddle_fit.model.request import Request
 from paddle_fit.model.tags import markers
 from paddle_fit.model.target import Group
-from paddle_fit.model.urls import is_remote
-from paddle_fit.resolver import one_set, undeclared
+from paddle_fit.resolver import declared, one_set
+from paddle_fit.resolver.admission import Admission
 from paddle_fit.resolver.catalog import Catalog
-from paddle_fit.resolver.cuda_supply import libraries_needed, wheel_requirements
 from paddle_fit.resolver.overrides import Overrides
-from paddle_fit.resolver.stack import Stack
 from paddle_fit.stack.libraries import TOOLKIT, is_nvidias
 from paddle_fit.stack.torch_builds import TORCH
 
@@ -48,7 +44,6 @@ if TYPE_CHECKING:
 MAX_FAILED_BUILDS = 3
 _TRIES_WORTH_FETCHING_FOR = 3
 """After that many, the next release of a package will probably be rejected too."""
-_NETWORK_URL = r"(\w+\+)?(https?|ssh)://"
 
 
 def _decides(dependency: Dependency) -> bool:
@@ -84,12 +79,12 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         ]
         self.request, self.catalog, self.markers = request, catalog, markers(group)
         self.group, self.overrides = group, Overrides(request.inputs.overrides, self.markers)
-        self.stack = Stack(request, group, catalog, self.overrides.in_force, as_pinned)
+        self.admission = Admission(request, group, catalog, self.overrides.in_force)
+        self._sharing = one_set.Sharing(request, as_pinned)
         asked = [*users_dependencies(request.inputs.requirements, self.markers), *bystanders]
         kept = [each for each in request.kept if each.name not in self.overrides.names]
         self.roots = list(self.overrides.applied_to(asked))
-        self.roots += [*self.stack.foreseen_claims(self.roots), *(e for e in kept if e.options)]
-        self._with_nccl = group.has_several_gpus
+        self.roots += [*self._sharing.claims_for(self.roots), *(e for e in kept if e.options)]
         self._installed = request.installed.candidates if request.installed else {}
         self._constraints: dict[str, list[Dependency]] = {}
         for constraint in (*users_dependencies(request.inputs.constraints, self.markers), *kept):
@@ -187,8 +182,8 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
             if key not in self._nearest:
                 self._nearest[key] = one_set.nearest_the_pins(releases, dependencies)
             releases = self._nearest[key]
-        releases = (release for release in releases if self.stack.admits(release, dependencies))
-        recent = self.stack.recent(releases, _has_users_floor(dependencies))
+        releases = (release for release in releases if self.admission.admits(release, dependencies))
+        recent = self.admission.recent(releases, _has_users_floor(dependencies))
         return (Candidate(release, extras) for release in recent)
 
     def _meets_all(self, dependencies: Sequence[Dependency], pin: Candidate) -> bool:
@@ -283,15 +278,17 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
     def _dependencies_of(self, pin: Candidate) -> list[Dependency]:
         if pin.option:
             return self._dependencies_of_option(pin.key, pin.option)
-        declared = self.declared[pin] = (
-            self._paddles_dependencies(pin, pin.fit)
+        self.declared[pin] = (
+            declared.of_paddle(pin, pin.fit, self.request, self.group, self.catalog)
             if pin.fit
-            else self._packages_dependencies(pin)
+            else declared.of_package(pin, self.request, self.markers, self.catalog, self.admission)
         )
-        dependencies = self.stack.shareable(pin, self.overrides.applied_to(declared))
-        if pin.fit:
-            dependencies = [self.stack.substitutable(e) if e.why else e for e in dependencies]
-        claims = self.stack.claims(pin, dependencies)
+        overridden = self.overrides.applied_to(self.declared[pin])
+        dependencies = [self._sharing.adapted(pin, each) for each in overridden]
+        claims = self._sharing.claims_for(dependencies)
+        if claims or any(each.name == TORCH for each in dependencies):
+            self.admission.involved.add(pin.release.name)
+        claims += self._sharing.own_claims(pin.release)
         # resolvelib stops at the first that clashes, so the likeliest go before pages are fetched.
         dependencies.sort(key=lambda each: each.name != TORCH)
         return [*claims, *self._inherited_from_torch(dependencies), *dependencies]
@@ -313,55 +310,4 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         if not key.startswith(EITHER):
             return []
         chosen = Dependency.of(parse_requirement(option), self.first_needed_by[key][0].why)
-        return [chosen, *self.stack.foreseen_claims([chosen])]
-
-    def _packages_dependencies(self, pin: Candidate) -> list[Dependency]:
-        release = pin.release
-        metadata = release.installed or self.catalog.metadata(release, self.request.complete)
-        if metadata is None:
-            return []
-        if not release.installed and not allows_python(
-            metadata.requires_python, self.markers["python_full_version"]
-        ):
-            return [
-                Dependency.unusable(
-                    Message("clash.other-python", specifier=metadata.requires_python)
-                )
-            ]
-        dependencies = list(declared_dependencies(metadata.requires, self.markers, pin.extras))
-        from_afar = release.links and is_remote(release.links[0].url)
-        if from_afar and any(
-            dependency.url and not re.match(_NETWORK_URL, dependency.url)
-            for dependency in dependencies
-        ):
-            return [Dependency.unusable(Message("clash.local-file"))]
-        if misfit := self.stack.objection_to(pin, metadata, dependencies):
-            return [Dependency.unusable(misfit)]
-        dependencies += undeclared.package_requirements(release.name, release.version, pin.extras)
-        if pin.extras:
-            dependencies.insert(
-                0, Dependency(release.name, f"{release.name}=={release.version}", exactly=release)
-            )
-        return [dependency for dependency in dependencies if dependency.key != pin.key]
-
-    def _paddles_dependencies(self, pin: Candidate, fit: Fit) -> list[Dependency]:
-        build, requires = fit.build, fit.build.requires
-        version, request = pin.release.version, self.request
-        if version.is_prerelease and request.prereleases.side_of(build.project) is False:
-            return [Dependency.unusable(Message("clash.pre-release"))]
-        if request.has_upload_cutoff and build.source == PYPI_SOURCE:
-            early = self.catalog.releases(build.project, SpecifierSet())
-            if all(release.is_real and release.version != version for release in early):
-                return [Dependency.unusable(Message("clash.too-recent"))]
-        # Old releases declare other requirements for other Pythons, so the very file is asked.
-        if build.source == PYPI_SOURCE and not fit.wheel.measured:
-            exact = self.catalog.metadata(pin.release)
-            requires = exact.requires if exact and exact.requires else requires
-        extra = undeclared.paddle_requirements(build)
-        if self.request.complete:
-            why = Message("undeclared.cuda-libraries", libraries=libraries_needed(build))
-            extra += [
-                Dependency.of(parse_requirement(text), why)
-                for text in wheel_requirements(build, fit.supply, self._with_nccl)
-            ]
-        return [*declared_dependencies(requires, self.markers), *extra]
+        return [chosen, *self._sharing.claims_for([chosen])]

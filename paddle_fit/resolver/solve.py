@@ -214,7 +214,7 @@ def _held_back(provider: Provider, pins: Mapping[str, Candidate]) -> Iterator[Me
             (
                 e.release
                 for e in provider.matches(dependencies)
-                if e.release not in provider.stack.misfits
+                if e.release not in provider.admission.misfits
             ),
             chosen,
         )

@@ -71,13 +71,16 @@ def departures(provider: Provider, pins: Pins) -> tuple[Departure, ...]:
 
 
 def frameworks(provider: Provider, pins: Pins) -> dict[str, Fit]:
-    fits = {pin.release.name: provider.stack.fit_of(pin.release) for pin in pins.values()}
+    fits = {pin.release.name: provider.admission.fit_of(pin.release) for pin in pins.values()}
     return {name: fit for name, fit in sorted(fits.items()) if fit}
 
 
 def bounds(provider: Provider, pins: Pins) -> tuple[Dependency, ...]:
-    names, why = provider.stack.involved - {PADDLE, UNUSABLE}, Message("undeclared.suits-the-gpus")
-    had_misfits = {release.name for release in provider.stack.misfits}
+    names, why = (
+        provider.admission.involved - {PADDLE, UNUSABLE},
+        Message("undeclared.suits-the-gpus"),
+    )
+    had_misfits = {release.name for release in provider.admission.misfits}
     return tuple(
         Dependency(name, f"{name}=={release.version}", why=why)
         for name in sorted(names & pins.keys())
@@ -109,11 +112,13 @@ def _departure_warnings(found: Sequence[Departure]) -> Iterator[Message]:
 def _kept_back(provider: Provider, chosen: Release) -> Iterator[Message]:
     """The nearest newer release that the machines rule out says why, and the newest how far."""
     newer = [
-        e for e in provider.stack.misfits if e.name == chosen.name and e.version > chosen.version
+        e
+        for e in provider.admission.misfits
+        if e.name == chosen.name and e.version > chosen.version
     ]
     if newer and chosen.exists and not chosen.installed:
         nearest = min(newer, key=lambda release: release.version)
-        reasons = [each.message for each in provider.stack.misfits[nearest]]
+        reasons = [each.message for each in provider.admission.misfits[nearest]]
         yield Message(
             "caution.kept-back",
             name=chosen.name,
@@ -129,7 +134,7 @@ def warnings(provider: Provider, pins: Pins, found: Sequence[Departure]) -> Iter
         release = pin.release
         if pin.option or pin.extras or pin.fit:
             continue
-        if fit := provider.stack.fit_of(release):
+        if fit := provider.admission.fit_of(release):
             yield from package_cautions(fit, group, bool(release.installed))
         elif release.is_real and (reasons := library_reasons(release, group)):
             yield Message("caution.misfit", build=pin, reasons=[each.message for each in reasons])

@@ -24,7 +24,7 @@ _CUDA_IN_EXTRAS = "onnxruntime-gpu"
 
 
 @cache
-def _in_name(name: str) -> Dotted | None:
+def in_name(name: str) -> Dotted | None:
     """``cupy-cuda12x``, ``jax-cuda13-plugin``, ``tensorrt-cu12``, ``spconv-cu118``."""
     found = (
         re.search(r"-cu(?:da)?(1\d\d?|[89]\d)(?:x|mkl)?(?:-|$)", name) if "-cu" in name else None
@@ -36,14 +36,14 @@ def _in_name(name: str) -> Dotted | None:
 
 def by_label(version: Version) -> Dotted | None:
     """``2.7.1+cu126``."""
-    return _in_name(f"-{version.local}") if version.local else None
+    return in_name(f"-{version.local}") if version.local else None
 
 
 def by_name(name: str, version: Version) -> Dotted | None:
     for row in facts.load("cuda.json")["unstated_cuda"]:
         if row["project"] == name and in_range(version, row):
             return dotted(row["cuda"])
-    return _in_name(name)
+    return in_name(name)
 
 
 def _of_dependency(dependency: Dependency) -> Dotted | None:
@@ -54,8 +54,8 @@ def _of_dependency(dependency: Dependency) -> Dotted | None:
         allowed = filter(dependency.specifier.contains, versions_named_in(dependency.specifier))
         if (lowest := min(allowed, default=None)) and lowest.major >= 11:
             return dotted(f"{lowest.major}.{lowest.minor}")
-    if _in_name(name) or not series_of(name):
-        return _in_name(name)
+    if in_name(name) or not series_of(name):
+        return in_name(name)
     # From CUDA 13, the libraries' names have no suffix.
     return dotted(
         str(next(r["major"] for r in facts.load("cuda.json")["wheels"] if not r["suffix"]))

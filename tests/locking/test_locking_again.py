@@ -116,3 +116,9 @@ def test_a_hash_on_paddle_is_checked_where_its_page_gives_none(lock):
     Path("r.txt").write_text(f"paddlepaddle-gpu==3.6.0 --hash=sha256:{ZEROS}\n")
     assert lock("-r r.txt").status == 3
     assert not LOCK.exists()
+
+
+def test_a_pin_that_goes_back_is_pointed_out(lock, site):
+    lock("aa")
+    site.files["/simple/aa/"] = site.files["/simple/aa/"].splitlines(keepends=True)[0]
+    assert any("aa goes back from 2.0 to 1.0" in each for each in lock().json["warnings"])

@@ -188,6 +188,7 @@ def test_any_columns_in_any_order_and_dialect():
             listed("Tesla T4") + "Unable to determine the device handle for gpu 0000:02:00.0: Lost",
             "did not list its GPUs: Unable",
         ),
+        ("Tesla T4, 470.86\n" * 3 + "me@b: Permission denied (publickey).\n", "Permission denied"),
         ("a: Tesla T4, 470.86\nb: Permission denied\n", "b did not list its GPUs: Permission"),
         ("a | CHANGED | rc=0 >>\nTesla T4\nb | UNREACHABLE! => {\n}\n", "b did not list"),
     ],

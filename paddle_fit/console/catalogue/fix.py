@@ -13,4 +13,5 @@ SENTENCES = {
     "framework": "Reinstall {module}: uninstall it with pip, then name its package to `paddle-fit install`.",
     "apart": "Run them in separate processes, or try other releases: `paddle-fit install --upgrade` with {module}'s package named.",
     "import-first": "Put `import {first}` above `import {second}`, and above any package that imports it.",
+    "another-cuda": "No release of {name} can run here. Uninstall it, and install its package for another CUDA version; or, if the driver is the cause, update that.",
 }

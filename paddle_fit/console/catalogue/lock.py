@@ -47,4 +47,5 @@ SENTENCES = {
     "other-bytes": "{name} {version} keeps its version, but none of its files is the one that was locked. Unless you rebuilt it, find out why.",
     "output-is-no-lock": "{path} is not a lock ({name} is not pinned), and would be overwritten.",
     "output-is-no-lock.hint": "Write to another place, and name this file with -r.",
+    "goes-back": "{name} goes back from {locked} to {now}: the locked version is no longer listed, or no longer suits.",
 }

@@ -20,7 +20,7 @@ SENTENCES = {
     "mismatched-architecture": "The installed build has no kernels for this GPU. It may compute zeros even though run_check() passes.",
     "old-driver": "The driver is too old for this build's CUDA. In a container this also happens when it has no driver: start it with --gpus all.",
     "torch-pins": "torch and Paddle pin different versions of NVIDIA's libraries, and one has replaced the other's.",
-    "torch-pins.fix": "Run `paddle-fit install torch`, which looks for versions that agree, or use two environments.",
+    "torch-pins.fix": "Run `paddle-fit install torch`, which gives both one set of libraries. On Windows, import torch before paddle, or have `paddle-fit link` see to that.",
     "registered-twice": "This Paddle and this torch cannot be imported in one process: both register the same type.",
     "registered-twice.fix": "Run them in separate processes, or try other releases of the two.",
     "cudnn-versions": "The cuDNN files that were loaded are not all of one version, or not the version that the build needs. It is not a lack of memory.",

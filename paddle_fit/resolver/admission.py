@@ -1,23 +1,23 @@
-"""The provider's knowledge of GPU packages, and its record of those that it turned down."""
+"""Which releases of GPU packages the provider may offer, and a record of those turned down."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 
 from paddle_fit.model.build import Build
-from paddle_fit.model.dependency import BACKEND, Candidate, Dependency, pins_exactly
+from paddle_fit.model.dependency import Candidate, Dependency, pins_exactly
 from paddle_fit.model.fit import Fit, Reason
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
 from paddle_fit.model.release import Metadata, Release
 from paddle_fit.model.request import Request
 from paddle_fit.model.target import Group
-from paddle_fit.resolver import gpu_packages, one_set
+from paddle_fit.resolver import gpu_packages
 from paddle_fit.resolver.catalog import Catalog
 from paddle_fit.stack.libraries import is_nvidias
-from paddle_fit.stack.torch_builds import TORCH, TORCH_FAMILY, release_days
+from paddle_fit.stack.torch_builds import TORCH, release_days
 
 MAX_DAYS_BACK = 730
 MAX_SERIES_BACK = 20
@@ -35,20 +35,12 @@ def _is_years_older(older: Release, newest: Release, series_between: int) -> boo
     return series_between > MAX_SERIES_BACK
 
 
-class Stack:
+class Admission:
     def __init__(
-        self,
-        request: Request,
-        group: Group,
-        catalog: Catalog,
-        overrides: Iterable[Dependency],
-        as_pinned: Collection[str],
+        self, request: Request, group: Group, catalog: Catalog, overrides: Iterable[Dependency]
     ) -> None:
         self._request, self._group, self._catalog = request, group, catalog
-        self._as_pinned = as_pinned
         self._forced = {each.name for each in overrides if each.url or pins_exactly(each.specifier)}
-        # Paddle alone has no one to share with.
-        self._is_shared = bool(request.inputs.requirements or request.installed)
         self._builds: dict[Release, Build | None] = {}
         self._fits: dict[Release, Fit] = {}
         self._last: set[Release] = set()
@@ -118,39 +110,9 @@ class Stack:
             return Message("clash.no-extra", extra=min(lost))
         return None
 
-    def shareable(self, pin: Candidate, dependencies: Iterable[Dependency]) -> list[Dependency]:
-        """A package's requirements, with its pins on NVIDIA's libraries relaxed."""
-        if not self._is_shared or self._request.stack.strict_pins:
-            return list(dependencies)
-        return [
-            each
-            if each.name in self._as_pinned or each.origin
-            else one_set.relaxed(each, None if pin.fit else pin.release)
-            for each in dependencies
-        ]
-
-    def substitutable(self, dependency: Dependency) -> Dependency:
-        is_free = self._is_shared and dependency.name not in self._as_pinned
-        return one_set.or_its_successor(dependency) if is_free else dependency
-
-    def foreseen_claims(self, dependencies: Iterable[Dependency]) -> list[Dependency]:
-        is_on = self._is_shared and self._request.stack.refuses_shared_files
-        return list(one_set.foreseen_claims(dependencies)) if is_on else []
-
-    def claims(self, pin: Candidate, dependencies: Sequence[Dependency]) -> list[Dependency]:
-        """What the candidate must have to itself, or have in common with others."""
-        release, claims = pin.release, self.foreseen_claims(dependencies)
-        if claims or any(each.name == TORCH for each in dependencies):
-            self.involved.add(release.name)
-        if self._is_shared and self._request.stack.refuses_shared_files:
-            claims += one_set.claims_of(release.name, release.version)
-        if release.name in TORCH_FAMILY and (label := release.version.local):
-            claims.append(Dependency(BACKEND, f"the {label} builds", options=(label,)))
-        return claims
-
     def recent(self, releases: Iterable[Release], bounded_by_the_user: bool) -> Iterator[Release]:
         """Stops where a GPU package would go back by years from the newest that would run."""
-        newest, series = None, set()
+        newest, series, preferred = None, set(), self._request.preferred
         for release in releases:
             series.add(release.version.release[:2])
             if newest and _is_years_older(release, newest, len(series)):
@@ -159,9 +121,7 @@ class Stack:
             yield release
             if release in self._last:
                 return
-            is_kept = release.installed or release.version == self._request.preferred.get(
-                release.name
-            )
+            is_kept = release.installed or release.version == preferred.get(release.name)
             if newest is None and not (bounded_by_the_user or is_kept or release in self.misfits):
                 is_gpu_package = release.name in self.involved and not is_nvidias(release.name)
                 newest, series = release if is_gpu_package else None, set()
