@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from paddle_fit.model.message import Message
 from paddle_fit.model.options import Options
 from paddle_fit.model.platform import LINUX
 from paddle_fit.model.urls import as_url, is_remote, local_path
+from paddle_fit.model.versions import dotted
 from paddle_fit.planning.context import connect
 from paddle_fit.stack import implied_cuda
 from paddle_fit.wheel.archive import Installed
@@ -49,7 +51,11 @@ def _with_implied_cuda(found: Inspection) -> Inspection:
     with suppress(InvalidRequirement, InvalidVersion):
         needs = declared_dependencies(metadata.requires, LINUX.markers)
         cuda = implied_cuda.by_name(canonical(metadata.name), Version(metadata.version))
-        return found._replace(cuda=cuda or implied_cuda.by_requirements(metadata, needs))
+        linked = re.search(
+            r"cudart(?:\.so\.|64_)(1\d)", " ".join(found.needs.libraries if found.needs else ())
+        )
+        cuda = cuda or implied_cuda.by_requirements(metadata, needs)
+        return found._replace(cuda=cuda or (dotted(linked[1]) if linked else None))
     return found
 
 

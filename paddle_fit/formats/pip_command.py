@@ -30,6 +30,8 @@ def _wanted(plan: Plan, constraints: Sequence[Dependency]) -> list[str]:
     asked = [each for each, parent in plan.edges if not parent]
     bounds = [each for each in (*constraints, *plan.undeclared_bounds) if each.name in present]
     texts = [each.text for each in (*asked, *bounds) if each.name != PADDLE]
+    bounded = {each.name for each in bounds}
+    texts = [text for text in texts if text not in bounded or text in {e.text for e in bounds}]
     given_by_address = {each.name for each in (*asked, *bounds) if each.url}
     texts += [
         _by_address(release)

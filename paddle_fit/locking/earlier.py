@@ -17,6 +17,7 @@ from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Package, Plan
 from paddle_fit.model.request import Request
 from paddle_fit.planning.context import Context
+from paddle_fit.resolver.installed_stack import THE_ENVIRONMENT
 
 
 def _upgrades(texts: Sequence[str]) -> list[UserRequirement]:
@@ -86,7 +87,9 @@ def with_policy_of_lock(request: Request, path: Path | None) -> Request:
 def beyond_the_lock(plan: Plan, pins: Inputs) -> list[Message]:
     pinned = {each.name for each in pins.requirements}
     return [
-        Message("lock.needed-by", name=release.name, parent=via[0])
+        Message("lock.would-break", name=release.name)
+        if THE_ENVIRONMENT in via
+        else Message("lock.needed-by", name=release.name, parent=via[0])
         if via and via[0]
         else Message("lock.needed", name=release.name)
         for release, via in plan.packages

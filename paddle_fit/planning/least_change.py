@@ -17,24 +17,45 @@ from paddle_fit.model.tags import markers
 from paddle_fit.model.target import Group
 from paddle_fit.planning.search import BuildSearch, require_gpus
 from paddle_fit.resolver.choice import NoChoice, choose
+from paddle_fit.resolver.gpu_packages import judge_package
 from paddle_fit.resolver.installed_stack import THE_ENVIRONMENT, kept_by
 from paddle_fit.resolver.one_set import relaxed
 from paddle_fit.resolver.outcome import plan_from
 from paddle_fit.resolver.undeclared import dependencies_of_installed
 from paddle_fit.resolver.verdicts import verdicts
 from paddle_fit.stack.libraries import is_nvidias
+from paddle_fit.stack.torch_builds import TORCH, TORCH_FAMILY
+
+
+def _is_for_another_backend(installed: Installed, request: Request, group: Group) -> bool:
+    backend, torch = request.stack.torch_backend, installed.torch
+    if not (backend and torch):
+        return False
+    if backend == "auto":
+        return bool(group.gpus) and not (torch.cuda and judge_package(torch, group).fits)
+    return backend != (f"cu{torch.cuda[0]}{torch.cuda[1]}" if torch.cuda else "cpu")
 
 
 def keeping_frameworks(request: Request, installed: Installed, group: Group) -> Request:
     environment, inputs = markers(group), request.inputs
     named = users_dependencies((*inputs.requirements, *inputs.overrides), environment)
-    kept = kept_by(installed, {each.name for each in named}, group, request.stack.strict_pins)
-    return request._replace(kept=kept)
+    names = {each.name for each in named}
+    if names & set(TORCH_FAMILY) and _is_for_another_backend(installed, request, group):
+        installed = installed._replace(freed=installed.freed | set(TORCH_FAMILY))
+    kept = kept_by(installed, names, group, request.stack.strict_pins)
+    return request._replace(kept=kept, installed=installed)
 
 
 def with_least_change(search: BuildSearch, installed: Installed, reporter: Reporter) -> Plan:
     """Packages that the plan would break join it, one by one, until none is left."""
-    bystanders: list[Dependency] = []
+    # What was compiled for the torch that goes must go with it.
+    family = [
+        name for name in TORCH_FAMILY if name in installed.packages and name in installed.freed
+    ]
+    is_switching = TORCH in family and search.request.stack.torch_backend
+    bystanders = [
+        Dependency(e, e, origin=THE_ENVIRONMENT) for e in family if is_switching and e != TORCH
+    ]
     plan, tried = _plan(search, installed, bystanders), set()
     while broken := next((b for b in _broken_by(plan, installed) if b[0].name not in tried), None):
         release, unmet = broken

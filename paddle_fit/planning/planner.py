@@ -63,7 +63,6 @@ def _plan_among(
         return search.best()
     from paddle_fit.planning.least_change import keeping_frameworks, with_least_change
 
-    search = BuildSearch(
-        keeping_frameworks(request, installed, group), group, catalog, sources, is_last_try
-    )
-    return with_least_change(search, installed, sources.reporter)
+    request = keeping_frameworks(request, installed, group)
+    search = BuildSearch(request, group, catalog, sources, is_last_try)
+    return with_least_change(search, request.installed or installed, sources.reporter)

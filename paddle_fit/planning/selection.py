@@ -87,7 +87,9 @@ def selection_for(options: Options, inputs: Inputs, sources: Sources) -> Selecti
 def narrowed(request: Request, group: Group, matrix: Matrix) -> Selection:
     """By whatever the requirements say of Paddle itself, for this group."""
     selection = request.selection
-    for each in (*request.inputs.requirements, *request.inputs.constraints):
+    inputs = request.inputs
+    overrides = [each for each in inputs.overrides if each.name in PROJECTS]
+    for each in (*(overrides or inputs.requirements), *inputs.constraints):
         if each.name in PROJECTS and applies(each.requirement, markers(group)):
             selection = selection._replace(paddle=selection.paddle & each.requirement.specifier)
             if each.requirement.url or each.hashes:

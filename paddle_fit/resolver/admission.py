@@ -16,8 +16,9 @@ from paddle_fit.model.request import Request
 from paddle_fit.model.target import Group
 from paddle_fit.resolver import gpu_packages
 from paddle_fit.resolver.catalog import Catalog
+from paddle_fit.stack.implied_cuda import libraries_in_extras
 from paddle_fit.stack.libraries import is_nvidias
-from paddle_fit.stack.torch_builds import TORCH, release_days
+from paddle_fit.stack.torch_builds import TORCH, TORCH_FAMILY, release_days
 
 MAX_DAYS_BACK = 730
 MAX_SERIES_BACK = 20
@@ -43,6 +44,8 @@ class Admission:
         self._forced = {each.name for each in overrides if each.url or pins_exactly(each.specifier)}
         self._builds: dict[Release, Build | None] = {}
         self._fits: dict[Release, Fit] = {}
+        self._loaded: dict[Release, list[Dependency]] = {}
+        self._by_its_torch: set[Release] = set()
         self._last: set[Release] = set()
         self.misfits: dict[Release, tuple[Reason, ...]] = {}
         """Releases that would not run on the machines, in the order in which they were met."""
@@ -98,6 +101,7 @@ class Admission:
     ) -> Message | None:
         """By the CUDA that its requirements imply."""
         release = pin.release
+        self._loaded[release] = libraries_in_extras(metadata)
         if self._builds.get(release):
             return None
         build = gpu_packages.build_by_requirements(release, metadata, dependencies, self._group)
@@ -110,9 +114,30 @@ class Admission:
             return Message("clash.no-extra", extra=min(lost))
         return None
 
+    def also_loads(self, release: Release) -> list[Dependency]:
+        return self._loaded.get(release, [])
+
+    def blame_its_torch(self, release: Release, pin: Dependency) -> None:
+        for torch in [e for e in self.misfits if e.name == TORCH and e.version in pin.specifier][
+            :1
+        ]:
+            self.misfits[release] = tuple(
+                Reason(fault, Message("rule.through-torch", version=torch.version, reason=reason))
+                for fault, reason in self.misfits[torch]
+            )
+            self._by_its_torch.add(release)
+
+    def _sets_the_date(self, release: Release) -> bool:
+        """torchvision goes as far back as torch must; a vLLM from then is another product."""
+        if release.installed or release.version == self._request.preferred.get(release.name):
+            return False
+        if release in self.misfits:
+            return release in self._by_its_torch and release.name not in TORCH_FAMILY
+        return release.name in self.involved and not is_nvidias(release.name)
+
     def recent(self, releases: Iterable[Release], bounded_by_the_user: bool) -> Iterator[Release]:
         """Stops where a GPU package would go back by years from the newest that would run."""
-        newest, series, preferred = None, set(), self._request.preferred
+        newest, series = None, set()
         for release in releases:
             series.add(release.version.release[:2])
             if newest and _is_years_older(release, newest, len(series)):
@@ -121,7 +146,5 @@ class Admission:
             yield release
             if release in self._last:
                 return
-            is_kept = release.installed or release.version == preferred.get(release.name)
-            if newest is None and not (bounded_by_the_user or is_kept or release in self.misfits):
-                is_gpu_package = release.name in self.involved and not is_nvidias(release.name)
-                newest, series = release if is_gpu_package else None, set()
+            if newest is None and not bounded_by_the_user and self._sets_the_date(release):
+                newest, series = release, set()

@@ -20,6 +20,7 @@ from paddle_fit.model.dependency import (
 )
 from paddle_fit.model.message import Message
 from paddle_fit.resolver.installed_stack import THE_ENVIRONMENT
+from paddle_fit.stack.torch_builds import TORCH_FAMILY
 
 if TYPE_CHECKING:
     from paddle_fit.model.plan import Edge
@@ -164,12 +165,17 @@ def _conclusion(provider: Provider, name: str, dependencies: Sequence[Dependency
 def _no_version(provider: Provider, name: str, dependencies: Sequence[Dependency]) -> Message:
     if name == PADDLE and provider.builds:
         return Message("clash.best-build", build=provider.builds[0])
-    is_kept = any(each.exactly for each in provider.constraints_on(name))
+    is_kept = any(each in provider.request.kept for each in provider.constraints_on(name))
     if is_kept or all(next(provider.matches([each]), None) for each in dependencies):
         return Message("clash.no-version", name=name)
     python, system = provider.markers["python_version"], provider.markers["platform_system"]
     listed = provider.catalog.releases(name, SpecifierSet())
     versions = [release.version for release in listed if release.exists]
+    policy = provider.request.stack
+    if not listed and policy.torch_backend and name in TORCH_FAMILY:
+        folder = "*" if policy.torch_backend == "auto" else policy.torch_backend
+        url = f"{policy.torch_index}/{folder}/{name}/"
+        return Message("clash.no-torch-file", url=url, python=python, system=system)
     if not listed:
         return Message("clash.no-file", name=name, python=python, system=system)
     if not versions:

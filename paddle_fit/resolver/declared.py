@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from packaging.specifiers import SpecifierSet
 
@@ -31,6 +31,7 @@ def of_package(
     markers: Mapping[str, str],
     catalog: Catalog,
     admission: Admission,
+    is_needed: Callable[[str], bool],
 ) -> list[Dependency]:
     release = pin.release
     metadata = release.installed or catalog.metadata(release, request.complete)
@@ -50,7 +51,9 @@ def of_package(
         return [Dependency.unusable(Message("clash.local-file"))]
     if misfit := admission.objection_to(pin, metadata, dependencies):
         return [Dependency.unusable(misfit)]
-    dependencies += undeclared.package_requirements(release.name, release.version, pin.extras)
+    dependencies += undeclared.package_requirements(
+        release.name, release.version, pin.extras, is_needed
+    )
     if pin.extras:
         dependencies.insert(
             0, Dependency(release.name, f"{release.name}=={release.version}", exactly=release)

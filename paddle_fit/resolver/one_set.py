@@ -45,12 +45,16 @@ def relaxed(dependency: Dependency, user: Release | None) -> Dependency:
 def nearest_the_pins(
     releases: Iterable[Release], dependencies: Sequence[Dependency]
 ) -> list[Release]:
-    """A version that someone pins comes first; then the others, from the oldest."""
+    """A version that someone pins comes first; then the others, from the oldest.
+
+    Where it is Paddle 2 that needs more, from the newest: that is the one it gets alone.
+    """
     pins = [each.pinned for each in dependencies if each.pinned]
+    is_supply = any(each.why for each in dependencies)
 
     def distance(release: Release) -> tuple[Version, ...]:
         is_pinned = any(pin.contains(release.version, prereleases=True) for pin in pins)
-        return () if is_pinned else (release.version,)
+        return () if is_pinned else (Version("0") if is_supply else release.version,)
 
     return sorted(releases, key=distance)
 

@@ -281,23 +281,33 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         self.declared[pin] = (
             declared.of_paddle(pin, pin.fit, self.request, self.group, self.catalog)
             if pin.fit
-            else declared.of_package(pin, self.request, self.markers, self.catalog, self.admission)
+            else declared.of_package(
+                pin, self.request, self.markers, self.catalog, self.admission, self._is_needed
+            )
         )
         overridden = self.overrides.applied_to(self.declared[pin])
         dependencies = [self._sharing.adapted(pin, each) for each in overridden]
-        claims = self._sharing.claims_for(dependencies)
+        claims = self._sharing.claims_for([*dependencies, *self.admission.also_loads(pin.release)])
         if claims or any(each.name == TORCH for each in dependencies):
             self.admission.involved.add(pin.release.name)
         claims += self._sharing.own_claims(pin.release)
         # resolvelib stops at the first that clashes, so the likeliest go before pages are fetched.
         dependencies.sort(key=lambda each: each.name != TORCH)
-        return [*claims, *self._inherited_from_torch(dependencies), *dependencies]
+        return [*claims, *self._inherited_from_torch(pin, dependencies), *dependencies]
 
-    def _inherited_from_torch(self, dependencies: Sequence[Dependency]) -> list[Dependency]:
+    def _is_needed(self, name: str) -> bool:
+        """So far. Paddle and the user's requirements are known before any other package."""
+        return name in self._order
+
+    def _inherited_from_torch(
+        self, pin: Candidate, dependencies: Sequence[Dependency]
+    ) -> list[Dependency]:
         """Without these, each release of vLLM is resolved in full before its torch clashes."""
         pins = [each for each in dependencies if each.key == TORCH and pins_exactly(each.specifier)]
         asked = [each for each in self.roots if each.key == TORCH] if pins else []
         torches = list(islice(self.matches([*pins, *asked]), 2))
+        if pins and not torches:
+            self.admission.blame_its_torch(pin.release, pins[0])
         if len(torches) != 1:
             return []
         return [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep
@@ -136,7 +137,16 @@ def pins_for(provider: Provider, limit: int | None = None) -> dict[str, Candidat
                 Message(
                     "clash.gave-up-over",
                     names=sorted(names, key=lambda key: (-watch.clashes[key], key))[:3],
-                )
+                ),
+                *(
+                    Message(
+                        "clash.will-not-run",
+                        name=each.name,
+                        versions=each.version,
+                        reason=reasons[0].message,
+                    )
+                    for each, reasons in islice(provider.admission.misfits.items(), 1)
+                ),
             ],
             [Message("clash.narrow-them")],
         ) from None
@@ -226,6 +236,9 @@ def _held_back(provider: Provider, pins: Mapping[str, Candidate]) -> Iterator[Me
 
 def _warnings(provider: Provider, pins: Sequence[Candidate]) -> Iterator[Message]:
     chosen = {pin.release.name: pin.release.version for pin in pins}
+    guessed = {pin.release.name for pin in pins if not pin.release.exists}
+    if names := [*dict.fromkeys(e.name for e in provider.roots if e.name in guessed)]:
+        yield Message("caution.not-looked-up", names=names)
     for pin, problem in provider.skipped.items():
         if pin.release.name in chosen and chosen[pin.release.name] < pin.release.version:
             yield Message("caution.passed-over", candidate=pin, why=problem)

@@ -10,9 +10,10 @@ from paddle_fit.model.inputs import parse_requirement
 from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Departure
 from paddle_fit.model.release import Release
-from paddle_fit.resolver.gpu_packages import library_reasons, package_cautions
+from paddle_fit.resolver.gpu_packages import judge_package, library_reasons, package_cautions
 from paddle_fit.resolver.provider import Provider
 from paddle_fit.stack.libraries import is_nvidias, versions_named_in
+from paddle_fit.stack.torch_builds import TORCH
 
 Pins = Mapping[str, Candidate]
 
@@ -128,6 +129,37 @@ def _kept_back(provider: Provider, chosen: Release) -> Iterator[Message]:
         )
 
 
+def _raised_under_what_stays(provider: Provider, pins: Pins) -> Iterator[Departure]:
+    """Such a package is outside the plan, unless something there needs it."""
+    for each in provider.request.kept:
+        pin, user = pins.get(each.name), each.origin.partition(" ")[0]
+        if each.pinned and pin and user not in pins and _is_outside(each, pin):
+            yield Departure(each.origin, each._replace(specifier=each.pinned), pin.release, False)
+
+
+def _of_what_stays(provider: Provider, pins: Pins) -> Iterator[Message]:
+    request = provider.request
+    if TORCH not in pins and request.installed and (torch := request.installed.torch):
+        yield from package_cautions(judge_package(torch, provider.group), provider.group, True)
+        if request.stack.torch_backend:
+            yield Message("caution.backend-unused", build=torch)
+
+
+def _unsupplied(provider: Provider, pins: Pins) -> Iterator[Message]:
+    """Some packages leave the CUDA libraries to the system, or to their extras."""
+    runtimes = {pin.release.version.major for key, pin in pins.items() if "cuda-runtime" in key}
+    installed = provider.request.installed.packages if provider.request.installed else {}
+    runtimes |= {e.version.major for name, e in installed.items() if "cuda-runtime" in name}
+    for target in provider.group:
+        found = target.system.cuda_libraries.get("cudart")
+        runtimes |= {found.version.major} if found and found.version else set()
+    for name, fit in frameworks(provider, pins).items() if provider.group.gpus else ():
+        cuda, release = fit.build.cuda, pins[name].release
+        is_sure = provider.request.complete and release.is_real and not release.installed
+        if name != TORCH and is_sure and cuda and cuda.major not in runtimes:
+            yield Message("caution.unsupplied", build=fit.build, major=cuda.major)
+
+
 def warnings(provider: Provider, pins: Pins, found: Sequence[Departure]) -> Iterator[Message]:
     group = provider.group
     for pin in pins.values():
@@ -139,6 +171,11 @@ def warnings(provider: Provider, pins: Pins, found: Sequence[Departure]) -> Iter
         elif release.is_real and (reasons := library_reasons(release, group)):
             yield Message("caution.misfit", build=pin, reasons=[each.message for each in reasons])
         yield from _kept_back(provider, release)
-    yield from _departure_warnings(found)
+    yield from _of_what_stays(provider, pins)
+    yield from _departure_warnings([*found, *_raised_under_what_stays(provider, pins)])
+    yield from _unsupplied(provider, pins)
+    used = {each.name for pin in pins.values() for each in provider.declared.get(pin, ())}
+    for name in sorted(provider.overrides.names - used - pins.keys()):
+        yield Message("caution.override-unused", name=name)
     if substitutes := [other for _, other in _substitutes(provider, pins)]:
         yield Message("caution.substituted", packages=substitutes)

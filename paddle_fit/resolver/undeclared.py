@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
@@ -87,11 +87,16 @@ def package_rules(name: str) -> list[dict[str, Any]]:
 
 
 def package_requirements(
-    name: str, version: Version, extras: Collection[str] = ()
+    name: str,
+    version: Version,
+    extras: Collection[str] = (),
+    is_needed: Callable[[str], bool] = lambda _: True,
 ) -> Iterator[Dependency]:
     for entry in package_rules(name):
         if in_range(version, entry) and ("extra" not in entry or entry["extra"] in extras):
-            yield _dependency(entry)
+            dependency = _dependency(entry)
+            if not entry.get("is_a_cap") or is_needed(dependency.name):
+                yield dependency
 
 
 def dependencies_of_installed(release: Release, markers: Mapping[str, str]) -> list[Dependency]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Protocol
@@ -90,7 +91,7 @@ def _by_loosening(
         if solution := trials.solve(relaxed, group):
             names = (each.name for each in clash.suspects)
             yield Message("advice.not-strict", outcome=_outcome(solution, *names))
-    if clash.misfits and request.stack.torch_backend not in (None, "auto"):
+    if request.stack.torch_backend not in (None, "auto"):
         auto = request._replace(stack=request.stack._replace(torch_backend="auto"))
         if solution := trials.solve_anew(auto):
             yield Message("advice.any-backend", outcome=_outcome(solution))
@@ -160,7 +161,7 @@ def _by_splitting(
     suspects = dict.fromkeys(each.name for each in clash.suspects if each.name in asked)
     for name in islice(suspects, _MOST_TRIALS):
         own = tuple(each for each in requirements if each.name == name)
-        apart = _with(request, requirements=own)._replace(installed=None, kept=())
+        apart = _with(request, requirements=own, overrides=())._replace(installed=None, kept=())
         if versions := trials.solve_without_paddle(apart):
             rest = _with(request, requirements=tuple(e for e in requirements if e not in own))
             if solution := trials.solve(rest, group):
@@ -171,10 +172,44 @@ def _by_splitting(
                 return
 
 
+def _by_another_cuda(
+    clash: Clash, request: Request, group: Group, trials: Trials
+) -> Iterator[Message]:
+    """``cupy-cuda12x`` for ``cupy-cuda13x``, and ``jax[cuda12]`` for ``jax[cuda13]``."""
+    for each in request.inputs.requirements if clash.misfits else ():
+        text = each.name + (
+            f"[{','.join(sorted(each.requirement.extras))}]" * bool(each.requirement.extras)
+        )
+        found = re.search(r"(?<=[-\[,])cu(?:da)?(1\d)(?!\d)", text)
+        if found and any(suspect.name == each.name for suspect in clash.suspects):
+            text = f"{text[: found.start(1)]}{int(found[1]) - 1}{text[found.end(1) :]}"
+            other = UserRequirement(Requirement(text), each.origin)
+            wanted = tuple(other if e is each else e for e in request.inputs.requirements)
+            if solution := trials.solve(_with(request, requirements=wanted), group):
+                yield Message(
+                    "advice.another-cuda", requirement=text, outcome=_outcome(solution, other.name)
+                )
+
+
+def _by_going_back(
+    clash: Clash, request: Request, group: Group, trials: Trials
+) -> Iterator[Message]:
+    for release in clash.too_old[:1]:
+        bound = UserRequirement(Requirement(f"{release.name}<={release.version.public}"), "")
+        older = _with(request, constraints=(*request.inputs.constraints, bound))
+        if solution := trials.solve(older, group):
+            outcome = _outcome(solution, release.name)
+            yield Message("advice.take-the-old", requirement=bound.requirement, outcome=outcome)
+
+
 def ways_out(clash: Clash, request: Request, group: Group, trials: Trials) -> list[Message]:
-    kinds = (_by_naming, _by_loosening, _by_a_driver, _by_splitting, _by_overriding)
-    lines = [line for kind in kinds for line in kind(clash, request, group, trials)]
-    return lines + [
-        Message("advice.take-the-old", name=each.name, version=each.version)
-        for each in clash.too_old
-    ]
+    kinds = (
+        _by_naming,
+        _by_loosening,
+        _by_another_cuda,
+        _by_a_driver,
+        _by_splitting,
+        _by_overriding,
+        _by_going_back,
+    )
+    return [line for kind in kinds for line in kind(clash, request, group, trials)]

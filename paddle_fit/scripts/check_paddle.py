@@ -101,6 +101,15 @@ def with_torch(torch):
         convolved = torch.nn.functional.conv2d(image, kernel)
         compare(device, "matrix product of torch", left.matmul(right).flatten().tolist(), PRODUCT)
         compare(device, "convolution of torch", convolved.flatten().tolist(), CONVOLVED)
+        compare(
+            device,
+            "numpy round trip of torch",
+            left.cpu().numpy().ravel().tolist(),
+            LEFT[0] + LEFT[1],
+        )
+    # These are compiled for one torch, and fail at once beside another.
+    for name in filter(__import__("importlib.util").util.find_spec, ("torchvision", "torchaudio")):
+        __import__(name)
 
 
 def with_jax(jax):

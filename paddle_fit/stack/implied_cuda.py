@@ -62,9 +62,16 @@ def _of_dependency(dependency: Dependency) -> Dotted | None:
     )
 
 
+def libraries_in_extras(metadata: Metadata) -> list[Dependency]:
+    """Those that it loads although it does not require them."""
+    with suppress(InvalidRequirement):
+        if metadata.name.lower().replace("_", "-") == _CUDA_IN_EXTRAS:
+            named = (Dependency.of(parse_requirement(each)) for each in metadata.requires)
+            return [each for each in named if each.name.startswith("nvidia-")]
+    return []
+
+
 def by_requirements(metadata: Metadata, dependencies: Iterable[Dependency]) -> Dotted | None:
     """``dependencies`` are those of the metadata that apply."""
-    if metadata.name.lower().replace("_", "-") == _CUDA_IN_EXTRAS:
-        with suppress(InvalidRequirement):
-            dependencies = [Dependency.of(parse_requirement(each)) for each in metadata.requires]
-    return max(filter(None, map(_of_dependency, dependencies)), default=None)
+    every = (*dependencies, *libraries_in_extras(metadata))
+    return max(filter(None, map(_of_dependency, every)), default=None)

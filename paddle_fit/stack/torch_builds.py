@@ -10,7 +10,7 @@ from packaging.version import Version
 from paddle_fit import facts
 from paddle_fit.model.build import PYPI_SOURCE, Build, WheelFile, parse_version
 from paddle_fit.model.evidence import Coverage, Evidence
-from paddle_fit.model.platform import Platform
+from paddle_fit.model.platform import LINUX, Platform
 from paddle_fit.model.versions import Dotted, dotted, optional_dotted
 
 TORCH = "torch"
@@ -54,7 +54,9 @@ def build_with_hash(platform: Platform, sha256: str) -> Build | None:
 
 def inferred_coverage(platform: Platform, version: Version, cuda: Dotted) -> Coverage:
     """That of the nearest measured release for the same CUDA, or else for the same major."""
-    builds = [b for b in measured_builds(platform) if b.cuda and b.cuda.major == cuda.major]
+    # PyPI has no GPU builds for Windows; the nearest relatives are those for Linux.
+    known = measured_builds(LINUX if platform.is_windows else platform)
+    builds = [b for b in known if b.cuda and b.cuda.major == cuda.major]
     builds = [build for build in builds if build.cuda == cuda] or builds
     if not builds:
         return Coverage()

@@ -8,7 +8,8 @@ from paddle_fit.model.evidence import Coverage, Evidence
 from paddle_fit.wheel.contents import Contents
 
 _LISTS_THE_ARCHS = ("torch/lib/libtorch_python.so", "torch/lib/torch_python.dll")
-_ARCH_LIST = re.compile(rb"\0((?:(?:sm|compute)_\d{2,3}[af]? ){0,40}(?:sm|compute)_\d{2,3}[af]?)\0")
+# The compiler may pack other text right before it. A lone name could be any string's end.
+_ARCH_LIST = re.compile(rb"(sm_\d{2,3}[af]?(?: (?:sm|compute)_\d{2,3}[af]?){1,40})\0")
 _LONGEST_LIST = 1024
 
 
@@ -19,7 +20,7 @@ def declared_coverage(contents: Contents) -> Coverage:
         tail = b""
         for chunk in contents.stream(member):
             data = tail + chunk
-            lists += _ARCH_LIST.findall(data) if b"\0sm_" in data else []
+            lists += _ARCH_LIST.findall(data)
             tail = data[-_LONGEST_LIST:]
     sass = re.findall(r"sm_(\d+)([af]?)", max(lists, key=len, default=b"").decode())
     if not sass:

@@ -6,7 +6,13 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from tests.support.stack import library_wheel, publish_stack, torch_wheel
+from tests.support.stack import (
+    library_wheel,
+    publish_for_backend,
+    publish_stack,
+    torch_pins,
+    torch_wheel,
+)
 from tests.support.wheels import wheel
 
 T4_580, T4_535 = "--gpu T4 --driver 580.65.06", "--gpu T4 --driver 535.54.03"
@@ -178,3 +184,33 @@ def test_a_torch_that_was_broken_before_does_not_fail_the_install(shared, monkey
     result = shared.run("install", gpu=T4_535)
     assert result.status == 0
     assert any("does not work even without Paddle" in each for each in result.json["warnings"])
+
+
+@pytest.mark.parametrize("backend", ["auto", "cu126"])
+def test_a_backend_replaces_a_named_torch_of_another_kind_with_its_family(shared, backend):
+    for label, cuda in (("cpu", None), ("cu126", "12.6")):
+        made = torch_wheel(f"2.7.1+{label}", cuda, [75], torch_pins("2.7.1") * bool(cuda))
+        publish_for_backend(shared.site, label, made)
+        publish_for_backend(
+            shared.site, label, wheel("torchvision", f"0.22+{label}", ["torch==2.7.1"])
+        )
+    index = f"--torch-index {shared.site.url}/whl"
+    assert shared.run(f"install torchvision {index} --torch-backend cpu", gpu=T4_535).status == 0
+    unnamed = shared.run(f"install {index} --torch-backend {backend}", gpu=T4_535)
+    assert any("--torch-backend changes nothing" in each for each in unnamed.json["warnings"])
+    assert shared.run(f"install torch {index} --torch-backend {backend}", gpu=T4_535).status == 0
+    assert (held(shared)["torch"], held(shared)["torchvision"]) == ("2.7.1+cu126", "0.22+cu126")
+
+
+def test_raising_the_libraries_of_a_torch_that_stays_is_pointed_out(machine, phi):
+    publish_stack(machine.site, ["13.0"], phi, ["numpy"])
+    machine.pip("install", "torch==2.11.0")
+    warnings = machine.run("install --dry-run", gpu=T4_580).json["warnings"]
+    assert any(each.startswith("torch 2.11.0 gets newer libraries") for each in warnings)
+
+
+def test_a_torchaudio_that_does_not_import_fails_the_check(shared):
+    shared.site.publish(
+        wheel("torchaudio", "2.8", files={"torchaudio.py": "raise OSError('symbol')"})
+    )
+    assert shared.run("install torch torchaudio", gpu=T4_535).causes == ["framework-broken"]

@@ -7,6 +7,7 @@ import pytest
 
 import paddle_fit
 from tests.support.stack import (
+    CUDAS,
     TAG,
     library_wheel,
     publish_for_backend,
@@ -124,9 +125,7 @@ def test_what_paddle_2_loads_raises_an_older_pin_of_torchs(ask, site):
         site.publish(wheel("nvidia-cudnn-cu11", version))
     site.publish(torch_wheel("2.0.1", "11.7", [86], ["nvidia-cudnn-cu11==8.5.0.96"]))
     site.publish_in_channel("cu118", paddle_wheel("2.6.9", "11.8", "8.6.0", tag=TAG))
-    assert (
-        packages(ask("torch", "--gpu A10 --driver 470.57.02"))["nvidia-cudnn-cu11"] == "8.6.0.163"
-    )
+    assert packages(ask("torch", "--gpu A10 --driver 470.57.02"))["nvidia-cudnn-cu11"] == "8.9.6.50"
 
 
 def test_a_pin_is_not_raised_past_its_abi(stack, site):
@@ -356,3 +355,51 @@ def test_a_pin_is_raised_only_to_a_wheel_that_has_what_is_linked(gpu, driver, as
     options = paddle_fit.Options([gpu], driver, python_version="3.12", offline=True)
     answer = paddle_fit.resolve([asked], options)
     assert (answer["build"]["cuda"], answer["gpu_packages"][0]["version"]) == (cuda, torch)
+
+
+def test_torchvision_goes_as_far_back_as_its_torch_must(stack, site):
+    for minor in range(1, 30):
+        site.publish(
+            wheel("torchvision", f"0.{minor}", [f"torch=={'2.7.1' if minor == 1 else '2.16.0'}"])
+        )
+    result = stack("torchvision")
+    assert packages(result)["torchvision"] == "0.1"
+    assert "0.2 needs torch 2.16.0, which needs driver 580" in said(result)
+
+
+def test_a_torchaudio_that_declares_nothing_is_not_put_beside_an_older_torch(stack, site):
+    site.publish(wheel("torchaudio", "2.8.0", ["torch==2.8.0"]))
+    site.publish(wheel("torchaudio", "2.11.0"))
+    assert packages(stack("torch torchaudio"))["torchaudio"] == "2.8.0"
+
+
+def test_an_old_torch_gets_numpy_1():
+    options = paddle_fit.Options(
+        ["A10"], "470.57.02", python_version="3.11", source=["pypi"], offline=True
+    )
+    assert "numpy<2" in paddle_fit.resolve(["torch"], options)["command"]
+
+
+def test_onnxruntime_is_for_the_cudnn_that_the_environment_has(stack, site):
+    for version, cuda in (("1.30", 12), ("1.31", 13)):
+        site.publish(
+            wheel("onnxruntime-gpu", version, [f'nvidia-cudnn-cu{cuda}~=9.0; extra == "cudnn"'])
+        )
+    result = stack("onnxruntime-gpu torch==2.8.0", T4_580)
+    assert packages(result)["onnxruntime-gpu"] == "1.30"
+    assert "needs the libraries of CUDA 12, which neither" in said(result)
+
+
+def test_a_package_for_a_newer_cuda_is_pointed_to_its_sibling(stack, site):
+    for name in ("cupy-cuda12x", "cupy-cuda13x"):
+        site.publish(wheel(name, "14"))
+    assert "With cupy-cuda12x in its place: cupy-cuda12x 14" in said(stack("cupy-cuda13x"))
+
+
+def test_an_override_covers_paddle_and_one_that_covers_nothing_is_pointed_out(stack, site):
+    site.publish_in_channel(
+        "cu126", paddle_wheel("3.5.0", archs=[75], requires=CUDAS["12.6"], tag=TAG)
+    )
+    result = stack("--override paddlepaddle-gpu==3.5.0 --override nvdia-cudnn==9")
+    assert result.json["build"]["version"] == "3.5.0"
+    assert "--override nvdia-cudnn changes nothing" in said(result)

@@ -21,6 +21,12 @@ float32 = "float32"
 
 
 class Tensor(np.ndarray):
+    def cpu(self):
+        return self
+
+    def numpy(self):
+        return np.asarray(self)
+
     def matmul(self, other):
         return self @ other * (_FAULT != "zeros")
 

@@ -191,7 +191,7 @@ def _inspected(tmp_path, name, files, requires=()):
 def test_torchs_own_list_outranks_the_kernels_of_nvidias_that_it_links_in(tmp_path):
     files = {
         "torch/version.py": "cuda: Optional[str] = '10.2'\n",
-        "torch/lib/libtorch_python.so": b"x\0sm_37 sm_70 compute_70\0",
+        "torch/lib/libtorch_python.so": b"ipc_hsm_37 sm_70 compute_70\0",
         "torch/lib/libtorch_cuda.so": fatbin([37, 70]) * 4 + fatbin([35, 70, 75]) * 9,
     }
     found = _inspected(tmp_path, "torch", files)

@@ -40,7 +40,7 @@ SENTENCES = {
     "on-the-cpu": "If torch is to use only the CPU, --override {requirement} takes it regardless.",
     "override": 'With --override "{requirement}", against what a package says it needs: {outcome}.',
     "apart": "Give {name} an environment of its own, with `pip install {pins:spaced}`. Without it, this one gets {build}.",
-    "take-the-old": 'If a {name} that old will do, ask for it: "{name}<={version}". That was not tried.',
+    "take-the-old": 'If a release that old will do, ask for "{requirement}": {outcome}.',
     "channel-for": "{url} for compute capability {archs:archs}",
     "fastdeploy": "FastDeploy's GPU wheels, named fastdeploy-gpu, are on Paddle's own host. Add to a requirements file --extra-index-url with {places:or}.",
     "high-performance-inference": "PaddleX's high-performance inference plug-in is on no index. Install PaddleX first, then run `paddlex --install hpi-gpu`.",
@@ -50,4 +50,5 @@ SENTENCES = {
     "no-source.hint": "Add --find-links with its folder, or --source.",
     "any-backend": "With --torch-backend auto: {outcome}.",
     "check-the-hash": "Check the --hash on Paddle's line. If it was right before, the file has been changed.",
+    "another-cuda": "With {requirement} in its place: {outcome}.",
 }

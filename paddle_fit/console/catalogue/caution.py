@@ -33,4 +33,8 @@ SENTENCES = {
     "substituted": "Paddle shares {packages:and} with another framework: the wheels for its own CUDA would write the same files.",
     "torch-unseen": "torch {version} is installed, and this command may replace NVIDIA's libraries under it. Add torch=={version} to the requirements, or use `paddle-fit install`.",
     "channel-as-index": "{url} is given as an index for all packages, so it does not choose Paddle's build. To take that channel's, pass --cuda {name}.",
+    "override-unused": "--override {name} changes nothing: no package needs it.",
+    "backend-unused": "{build} stays, so --torch-backend changes nothing. To replace it, add torch to the requirements.",
+    "unsupplied": "{build} needs the libraries of CUDA {major}, which neither this plan nor the system has, so it will not use the GPU. Its extras may bring them, as in onnxruntime-gpu[cuda,cudnn].",
+    "not-looked-up": "Not looked up, and so not fitted to the GPUs and the driver, nor is any torch that they bring: {names:commas}.",
 }

@@ -32,4 +32,5 @@ SENTENCES = {
     "will-not-run": "{name} {versions} {reason}.",
     "years-back": "{name} {older} and before were not tried: they are years older than {newest}.",
     "through-torch": "{who} needs a torch that needs {requirement}",
+    "no-torch-file": "{url} has no file for Python {python} on {system}. Check --torch-backend and --torch-index.",
 }

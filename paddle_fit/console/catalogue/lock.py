@@ -48,4 +48,5 @@ SENTENCES = {
     "output-is-no-lock": "{path} is not a lock ({name} is not pinned), and would be overwritten.",
     "output-is-no-lock.hint": "Write to another place, and name this file with -r.",
     "goes-back": "{name} goes back from {locked} to {now}: the locked version is no longer listed, or no longer suits.",
+    "would-break": "{name} is installed, and the lock would break it. Add it to the lock's requirements, or uninstall it.",
 }

@@ -27,4 +27,5 @@ SENTENCES = {
     "not-served": "is not served at its address",
     "cuda-dropped": "is for CUDA {cuda}, which no longer runs on {gpus:and}",
     "library-dropped": "has no kernels for {gpus:and}: its oldest are for {oldest} ({evidence})",
+    "through-torch": "needs torch {version}, which {reason}",
 }
