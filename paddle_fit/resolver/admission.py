@@ -101,7 +101,8 @@ class Admission:
     ) -> Message | None:
         """By the CUDA that its requirements imply."""
         release = pin.release
-        self._loaded[release] = libraries_in_extras(metadata)
+        # Whichever cuDNN the environment has is the one that it gets.
+        self._loaded[release] = [e for e in libraries_in_extras(metadata) if "cudnn" in e.name]
         if self._builds.get(release):
             return None
         build = gpu_packages.build_by_requirements(release, metadata, dependencies, self._group)
@@ -118,9 +119,8 @@ class Admission:
         return self._loaded.get(release, [])
 
     def blame_its_torch(self, release: Release, pin: Dependency) -> None:
-        for torch in [e for e in self.misfits if e.name == TORCH and e.version in pin.specifier][
-            :1
-        ]:
+        allowed = [e for e in self.misfits if e.name == TORCH and e.version in pin.specifier]
+        if torch := min(allowed, key=lambda each: each.version, default=None):
             self.misfits[release] = tuple(
                 Reason(fault, Message("rule.through-torch", version=torch.version, reason=reason))
                 for fault, reason in self.misfits[torch]

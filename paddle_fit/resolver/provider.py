@@ -303,12 +303,13 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         self, pin: Candidate, dependencies: Sequence[Dependency]
     ) -> list[Dependency]:
         """Without these, each release of vLLM is resolved in full before its torch clashes."""
-        pins = [each for each in dependencies if each.key == TORCH and pins_exactly(each.specifier)]
-        asked = [each for each in self.roots if each.key == TORCH] if pins else []
-        torches = list(islice(self.matches([*pins, *asked]), 2))
-        if pins and not torches:
-            self.admission.blame_its_torch(pin.release, pins[0])
-        if len(torches) != 1:
+        bounds = [each for each in dependencies if each.key == TORCH and each.specifier]
+        asked = [each for each in self.roots if each.key == TORCH] if bounds else []
+        is_pinned = any(pins_exactly(each.specifier) for each in bounds)
+        torches = list(islice(self.matches([*bounds, *asked]), 2 if is_pinned else 1))
+        if bounds and not torches:
+            self.admission.blame_its_torch(pin.release, bounds[0])
+        if not is_pinned or len(torches) != 1:
             return []
         return [
             each._replace(is_inherited=True)

@@ -191,17 +191,6 @@ def _by_another_cuda(
                 )
 
 
-def _by_going_back(
-    clash: Clash, request: Request, group: Group, trials: Trials
-) -> Iterator[Message]:
-    for release in clash.too_old[:1]:
-        bound = UserRequirement(Requirement(f"{release.name}<={release.version.public}"), "")
-        older = _with(request, constraints=(*request.inputs.constraints, bound))
-        if solution := trials.solve(older, group):
-            outcome = _outcome(solution, release.name)
-            yield Message("advice.take-the-old", requirement=bound.requirement, outcome=outcome)
-
-
 def ways_out(clash: Clash, request: Request, group: Group, trials: Trials) -> list[Message]:
     kinds = (
         _by_naming,
@@ -210,6 +199,9 @@ def ways_out(clash: Clash, request: Request, group: Group, trials: Trials) -> li
         _by_a_driver,
         _by_splitting,
         _by_overriding,
-        _by_going_back,
     )
-    return [line for kind in kinds for line in kind(clash, request, group, trials)]
+    lines = [line for kind in kinds for line in kind(clash, request, group, trials)]
+    # Not tried: releases that old often come only as source, which takes minutes to build.
+    return lines + [
+        Message("advice.take-the-old", name=e.name, version=e.version) for e in clash.too_old
+    ]

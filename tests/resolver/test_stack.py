@@ -359,9 +359,8 @@ def test_a_pin_is_raised_only_to_a_wheel_that_has_what_is_linked(gpu, driver, as
 
 def test_torchvision_goes_as_far_back_as_its_torch_must(stack, site):
     for minor in range(1, 30):
-        site.publish(
-            wheel("torchvision", f"0.{minor}", [f"torch=={'2.7.1' if minor == 1 else '2.16.0'}"])
-        )
+        bound = "==2.7.1" if minor == 1 else ">=2.16" if minor == 29 else "==2.16.0"
+        site.publish(wheel("torchvision", f"0.{minor}", [f"torch{bound}"]))
     result = stack("torchvision")
     assert packages(result)["torchvision"] == "0.1"
     assert "0.2 needs torch 2.16.0, which needs driver 580" in said(result)

@@ -40,7 +40,7 @@ SENTENCES = {
     "on-the-cpu": "If torch is to use only the CPU, --override {requirement} takes it regardless.",
     "override": 'With --override "{requirement}", against what a package says it needs: {outcome}.',
     "apart": "Give {name} an environment of its own, with `pip install {pins:spaced}`. Without it, this one gets {build}.",
-    "take-the-old": 'If a release that old will do, ask for "{requirement}": {outcome}.',
+    "take-the-old": 'A {name} that old was not tried, and may not resolve either. To try it, ask for "{name}<={version}".',
     "channel-for": "{url} for compute capability {archs:archs}",
     "fastdeploy": "FastDeploy's GPU wheels, named fastdeploy-gpu, are on Paddle's own host. Add to a requirements file --extra-index-url with {places:or}.",
     "high-performance-inference": "PaddleX's high-performance inference plug-in is on no index. Install PaddleX first, then run `paddlex --install hpi-gpu`.",
