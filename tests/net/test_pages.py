@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import socket
 from contextlib import suppress
 
 import pytest
@@ -132,3 +133,12 @@ def test_where_windows_keeps_pips_configuration():
         "A/pip/pip.ini",
         "V/pip.ini",
     ]
+
+
+def test_a_host_is_looked_up_once_for_all_its_connections(site, http, monkeypatch):
+    site.files["/page"], asked, look_up = b"x", [], socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *a: asked.append(a[0]) or look_up(*a))
+    url = site.url.replace("127.0.0.1", "localhost") + "/page"
+    unread = [http.open(url) for _ in range(3)]
+    assert [http.body(each, 9) for each in unread] == [b"x"] * 3
+    assert asked == ["localhost", "127.0.0.1", "127.0.0.1"]
