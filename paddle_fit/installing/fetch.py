@@ -18,12 +18,12 @@ from paddle_fit.model.urls import is_remote, local_path
 from paddle_fit.net.download import Download, Downloaded, download
 from paddle_fit.net.http import Http
 from paddle_fit.net.ranges import LocalBlob, identify
+from paddle_fit.net.slots import LARGE
 from paddle_fit.threads import in_parallel
 from paddle_fit.wheel.unpacked import Draft, Unpacked, find_unpacked, is_unpacked
 
-_LARGE = 32_000_000
-PARALLEL_LARGE, PARALLEL_SMALL = 3, 6
-"""One thread unpacks a wheel, so the largest must not share the network with many others."""
+PARALLEL_LARGE, PARALLEL_SMALL = min(max(os.cpu_count() or 1, 2), 4), 6
+"""One thread unpacks a wheel, so the largest must not share its core or the network much."""
 _UNPACKED_PER_BYTE = 2.6
 """Paddle 2.6 unpacks to 4 times its size, NVIDIA's wheels to under 2."""
 _COPIED_PER_BYTE = 0.1
@@ -134,7 +134,7 @@ class Downloads:
             return file
 
         largest_first = sorted(self._sizes, key=lambda link: -self._sizes[link])
-        count = sum(size >= _LARGE for size in self._sizes.values())
+        count = sum(size >= LARGE for size in self._sizes.values())
         lanes = [(largest_first[:count], PARALLEL_LARGE), (largest_first[count:], PARALLEL_SMALL)]
         missing = [size for link, size in self._sizes.items() if not self._is_at_hand(link)]
         total = sum(missing) if all(missing) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -28,11 +29,17 @@ from paddle_fit.wheel.unpacked import Unpacked, is_shared
 _FICLONE = 0x40049409
 
 
-class _SharedLibrary(io.FileIO):
+class _WheelFile(io.FileIO):
     digest = ""
+    """As the wheel's RECORD has it, which pip too takes over unchecked."""
+    is_shared = False
 
 
-def _clone(source: _SharedLibrary, target: str) -> bool:
+def _is_usable(digest: str) -> bool:
+    return bool(re.fullmatch(r"sha256=[\w-]{43}", digest))
+
+
+def _clone(source: _WheelFile, target: str) -> bool:
     """A copy that takes no space until it is changed, on Btrfs, XFS and the like."""
     if sys.platform != "linux":
         return False
@@ -45,17 +52,17 @@ def _clone(source: _SharedLibrary, target: str) -> bool:
     return False
 
 
-def _is_as_if_new(source: _SharedLibrary, folder: str) -> bool:
+def _is_as_if_new(source: _WheelFile, folder: str) -> bool:
     """A link has its source's owner and mode, which another umask or a ``chown -R`` has set."""
     file, place = os.fstat(source.fileno()), os.stat(folder)
     return file.st_uid == place.st_uid and file.st_mode & 0o444 == place.st_mode & 0o444
 
 
-def _share(source: _SharedLibrary, target: str, may_link: bool) -> bool:
+def _share(source: _WheelFile, target: str, may_link: bool) -> bool:
     """Returns whether the target is a file of its own."""
-    if _clone(source, target):
+    if source.is_shared and _clone(source, target):
         return True
-    if may_link and _is_as_if_new(source, os.path.dirname(target)):
+    if source.is_shared and may_link and _is_as_if_new(source, os.path.dirname(target)):
         with suppress(OSError):
             os.link(str(source.name), target)
             return False
@@ -101,14 +108,9 @@ class _Source(WheelSource):
             digests.update(row[:2] for row in parse_record_file(lines))
         for name, member in self._wheel.members.items():
             if "__pycache__/" not in name:
-                path = self._wheel.path_of(name)
-                with (
-                    _SharedLibrary(path)
-                    if is_shared(name, member.size)
-                    else io.FileIO(path) as file
-                ):
-                    if isinstance(file, _SharedLibrary):
-                        file.digest = digests.get(name, "")
+                with _WheelFile(self._wheel.path_of(name)) as file:
+                    file.digest = digests.get(name, "")
+                    file.is_shared = is_shared(name, member.size)
                     yield (name, "", ""), cast(BinaryIO, file), member.executable
 
 
@@ -124,7 +126,9 @@ class _Destination(SchemeDictionaryDestination):
             raise ValueError(Message("change.outside-environment", path=path))
         with suppress(FileNotFoundError):
             os.unlink(target)  # As with pip, the later of two packages with one file wins.
-        if not isinstance(stream, _SharedLibrary):
+        if not isinstance(stream, _WheelFile) or not (
+            stream.is_shared or _is_usable(stream.digest)
+        ):
             return super().write_to_fs(scheme, path, stream, is_executable)
         os.makedirs(os.path.dirname(target), exist_ok=True)
         if _share(stream, target, self.may_link) and is_executable:

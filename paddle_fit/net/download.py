@@ -8,7 +8,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from paddle_fit.model.message import Message
 from paddle_fit.model.urls import is_plain_filename, is_remote, local_path
 from paddle_fit.net.http import Http
 from paddle_fit.net.mirrors import mirrors
+from paddle_fit.net.passage import SMALLEST, Passage
 from paddle_fit.net.ranges import Blob, Identity, LocalBlob, RemoteBlob, fingerprint, identify
 from paddle_fit.net.retry import Attempts, Mirrors
 from paddle_fit.net.transfer import (
@@ -43,7 +44,7 @@ class Downloaded(NamedTuple):
     path: Path
     sha256: str
     followed: bool = False
-    """Whether the follower has read these very bytes to their end."""
+    """Whether the follower has read these very bytes to their end. They may not be kept then."""
 
 
 class _Received(NamedTuple):
@@ -102,6 +103,7 @@ class Download:
         self._place = ("wheels", (link.sha256 or digest(link.url))[:24])
         self._mirrors = Mirrors(mirrors(link.url))
         self._local: Downloaded | None = None
+        self._identified: tuple[str, Identity] | None = None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -180,6 +182,8 @@ class Download:
             with suppress(OSError):
                 os.utime(path.parent)  # The cache drops what was used longest ago.
             return Downloaded(path, found)
+        if follower and (passed := self._pass_through(advance, follower)):
+            return passed
         fault = None
         for _ in range(2):  # The file may have been replaced midway; a fresh start cures that.
             with suppress(Changed):
@@ -219,13 +223,14 @@ class Download:
     def _save(self, progress: Progress, **more: str) -> None:
         write_atomically(self._folder / ".journal", json.dumps({**progress._asdict(), **more}))
 
-    def _keep(self, progress: Progress, sha256: str, followed: bool) -> Downloaded:
-        path = self._folder / self._link.filename
-        self._save(
-            progress, sha256=sha256, fingerprint=fingerprint(LocalBlob(self._folder / ".partial"))
-        )
-        os.replace(self._folder / ".partial", path)
+    def _note_whole(self, progress: Progress, sha256: str, mark: str) -> None:
+        self._save(progress, sha256=sha256, fingerprint=mark)
         self._http.downloaded.add((self._link.url, sha256))
+
+    def _keep(self, progress: Progress, sha256: str, followed: bool) -> Downloaded:
+        path, partial = self._folder / self._link.filename, self._folder / ".partial"
+        self._note_whole(progress, sha256, fingerprint(LocalBlob(partial)))
+        os.replace(partial, path)
         return Downloaded(path, sha256, followed)
 
     def _identify(self) -> tuple[str, Identity]:
@@ -235,9 +240,32 @@ class Download:
                 identity = identify(self._http, url)
         return url, identity
 
+    def _pass_through(self, advance: Advance, follower: Follower) -> Downloaded | None:
+        """None after any trouble at all, which the slower way overcomes or reports."""
+        if (self._link.size or SMALLEST) < SMALLEST or (self._folder / ".partial").exists():
+            return None
+        url, identity = self._identified = self._identify()
+        if not identity.has_ranges or identity.size < SMALLEST:
+            return None
+        with (
+            closing(Passage(self._http, url, identity, advance)) as passage,
+            suppress(BadInput, NetworkError, Changed, Stopped),
+        ):
+            mark = fingerprint(passage)
+            follower(passage)
+            if not self._mismatch(sha256 := passage.finish()):
+                self._note_whole(
+                    Progress(identity.size, {url: identity.validator}, {}), sha256, mark
+                )
+                return Downloaded(self._folder / self._link.filename, sha256, followed=True)
+        advance(-passage.received)
+        self._identified = None
+        return None
+
     def _receive(self, advance: Advance, follower: Follower | None) -> _Received:
         if self._link.size is None or self._link.size > SMALLEST_PIECE:
-            url, identity = self._identify()
+            url, identity = self._identified or self._identify()
+            self._identified = None
             with suppress(RangesUnsupported):
                 if identity.has_ranges:
                     return self._receive_in_ranges(url, identity, advance, follower)

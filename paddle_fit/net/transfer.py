@@ -12,18 +12,17 @@ from typing import NamedTuple
 from paddle_fit.errors import OperationFailed
 from paddle_fit.events import Advance
 from paddle_fit.model.message import Message
+from paddle_fit.model.urls import host_of
 from paddle_fit.net.http import Http
 from paddle_fit.net.ranges import AS_STORED, Identity, lasting_validator, stream_range
 from paddle_fit.net.retry import Attempts, Mirrors
+from paddle_fit.net.slots import CONNECTIONS, slots_of
 from paddle_fit.threads import in_parallel
 
-CONNECTIONS = 12
 MAX_DOWNLOAD = 16_000_000_000
 FRUITLESS_ATTEMPTS = 6
 SMALLEST_PIECE, _LARGEST_PIECE = 1 << 18, 1 << 25
 _SAVE_SECONDS = 0.25
-_SLOTS = threading.Semaphore(CONNECTIONS)
-"""For all files together: a burst of new connections loses name look-ups, at 5 seconds each."""
 
 
 class Changed(Exception):
@@ -42,7 +41,7 @@ class Progress(NamedTuple):
     """How many bytes of each piece are on disk, by the piece's start."""
 
 
-def _refuse_past_limit(url: str, size: int) -> None:
+def refuse_past_limit(url: str, size: int) -> None:
     if size > MAX_DOWNLOAD:
         raise OperationFailed(Message("net.download-too-large", url=url))
 
@@ -56,7 +55,7 @@ def fetch_whole(http: Http, mirrors: Mirrors, path: Path, advance: Advance) -> P
             size, response = 0, http.open(url, AS_STORED)
             for chunk in http.chunks(response):
                 size += stream.write(chunk)
-                _refuse_past_limit(url, size)
+                refuse_past_limit(url, size)
                 advance(len(chunk))
     return Progress(size, {url: lasting_validator(response)}, {0: size})
 
@@ -67,11 +66,11 @@ class Transfer:
     def __init__(
         self, http: Http, mirrors: Mirrors, path: Path, progress: Progress, hashed: bool
     ) -> None:
-        _refuse_past_limit(mirrors.best, progress.size)
+        refuse_past_limit(mirrors.best, progress.size)
         self._http, self._mirrors, self._path, self._hashed = http, mirrors, path, hashed
         self.progress, self.size = progress, progress.size
         self._piece = min(max(-(-self.size // CONNECTIONS), SMALLEST_PIECE), _LARGEST_PIECE)
-        self._arrival = threading.Condition()
+        self._arrival, self._saving = threading.Condition(), threading.Lock()
         self._stopped, self._saved_at = False, 0.0
         if not progress.done:
             path.unlink(missing_ok=True)
@@ -89,7 +88,7 @@ class Transfer:
                 CONNECTIONS,
             )
         finally:
-            with self._arrival:
+            with self._saving, self._arrival:
                 self._stopped = True
                 self._arrival.notify_all()
                 save(self.progress)
@@ -106,7 +105,8 @@ class Transfer:
         position, end = start + done.get(start, 0), min(start + self._piece, self.size)
         attempts = Attempts(self._mirrors, FRUITLESS_ATTEMPTS)
         chunks = stream_range(self._http, attempts, position, end, self._require_same_file)
-        with _SLOTS, closing(chunks), self._path.open("r+b") as stream:
+        slot = slots_of(host_of(self._mirrors.best)).taken_for(self.size)
+        with slot, closing(chunks), self._path.open("r+b") as stream:
             stream.seek(position)
             for chunk in () if self._stopped else chunks:
                 if self._stopped:
@@ -118,10 +118,21 @@ class Transfer:
                         return
                     done[start] = position - start
                     self._arrival.notify_all()
-                    if time.monotonic() - self._saved_at > _SAVE_SECONDS:
-                        save(self.progress)
-                        self._saved_at = time.monotonic()
+                self._save_now_and_then(save)
                 advance(len(chunk))
+
+    def _save_now_and_then(self, save: Callable[[Progress], None]) -> None:
+        """A busy disk can hold a save up for a second, and the other threads go on meanwhile."""
+        if time.monotonic() - self._saved_at > _SAVE_SECONDS and self._saving.acquire(False):
+            try:
+                with self._arrival:
+                    size, validators, done = self.progress
+                    progress = Progress(size, dict(validators), dict(done))
+                if not self._stopped:
+                    save(progress)
+                self._saved_at = time.monotonic()
+            finally:
+                self._saving.release()
 
     def _await_bytes_at(self, position: int) -> int:
         """How many bytes from there on have arrived, once any has."""

@@ -17,12 +17,13 @@ from paddle_fit.cache.upkeep import discard_folder
 from paddle_fit.errors import BadWheel
 from paddle_fit.files import remove_tree
 from paddle_fit.model.message import Message
+from paddle_fit.net.passage import Passage
 from paddle_fit.net.ranges import Blob, LocalBlob
 from paddle_fit.threads import in_parallel
 from paddle_fit.wheel.archive import Archive, inflate_module
 
 SHARED_SIZE = 16_000_000
-_BYTES_PER_THREAD = 400_000_000
+_BYTES_PER_THREAD = 350_000_000
 _NATIVE = (".so", ".dll", ".pyd", ".dylib", ".a", ".lib")
 
 
@@ -112,12 +113,18 @@ class Draft:
         entries = {_safe_name(self._name, entry.filename): entry for entry in archive.entries}
         for parent in {os.path.dirname(name) for name in entries}:
             os.makedirs(folder / "files" / parent, exist_ok=True)
+        # The longest jobs get threads of their own; one more takes the rest as they arrive.
+        longest = sorted(entries, key=lambda name: -entries[name].file_size)
+        threads = 0 if isinstance(blob, Passage) else min(blob.size // _BYTES_PER_THREAD, 3)
+        longest = longest[:threads]
+        names = list(dict.fromkeys([*longest, *entries]))
         members = in_parallel(
             lambda name: _write(archive, entries[name], os.path.join(folder, "files", name)),
-            entries,
-            workers=1 + min(blob.size // _BYTES_PER_THREAD, 3),
+            names,
+            workers=1 + len(longest),
         )
-        self._members = dict(zip(entries, members))
+        written = dict(zip(names, members))
+        self._members = {name: written[name] for name in entries}
 
     def keep(self, sha256: str, key: str | None = None) -> Unpacked:
         """``key`` is what it will be looked for by, if that is not its hash."""
