@@ -25,7 +25,7 @@ MACHINE = ("gpu", "driver", "python", "python_version", "platform", "glibc", "ta
 CANDIDATES = ("paddle", "cuda", "pre", "min_evidence")
 SOURCES = ("source", "index_url", "matrix", "offline")
 STACK = ("torch_backend", "torch_index", "strict_pins", "override")
-EVERYTHING = (*MACHINE, *CANDIDATES, "allow_cpu", "system_cuda", *SOURCES, *STACK)
+EVERYTHING = (*MACHINE, *CANDIDATES, "allow_cpu", "system_cuda", *SOURCES, *STACK, "code")
 
 FLAGS = {
     "gpu": Flag("GPU", repeatable=True),
@@ -49,6 +49,7 @@ FLAGS = {
     "torch_index": Flag("URL"),
     "strict_pins": Flag(),
     "override": Flag("REQ", repeatable=True),
+    "code": Flag("PATH", repeatable=True),
     "json": Flag(),
     "requirements": Flag("[REQ]...", True, positional=True),
     "files": Flag("FILE", True, "-r", "requirement"),

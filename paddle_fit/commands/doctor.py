@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from paddle_fit.commands.install import Settings, change_environment, environment_held
 from paddle_fit.diagnosing import examination, stack_examination
 from paddle_fit.diagnosing.failures import check_findings, no_gpu_finding
 from paddle_fit.diagnosing.fixes import with_commands
-from paddle_fit.errors import NothingFits
+from paddle_fit.diagnosing.known_defects import finding_for, unshown
+from paddle_fit.errors import NothingFits, PaddleFitError
 from paddle_fit.events import Reporter
 from paddle_fit.installing.access import was_cut_off
-from paddle_fit.installing.check import Check, check_installation
+from paddle_fit.installing.check import check_installation
 from paddle_fit.installing.installed import Distribution
 from paddle_fit.installing.inventory import Inventory
 from paddle_fit.installing.pairs import check_pairs, frameworks_among, to_import_first
-from paddle_fit.model.build import Build
-from paddle_fit.model.findings import Finding, Reinstall, Remedy
+from paddle_fit.installing.stages import Check
+from paddle_fit.model.build import CPU_PROJECT, Build
+from paddle_fit.model.findings import BUILD_CAUSES, Finding, Reinstall, Remedy
 from paddle_fit.model.message import Message
 from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
+from paddle_fit.model.request import IndexUse
 from paddle_fit.model.target import Group
 from paddle_fit.planning.context import Context, context_inside
-from paddle_fit.planning.requests import read_inputs
+from paddle_fit.planning.repairs import as_inputs, repairs
+from paddle_fit.planning.requests import read_inputs, request_for
+from paddle_fit.planning.users_code import program_in
+from paddle_fit.resolver.defects import matters
 from paddle_fit.resolver.undeclared import companions
+from paddle_fit.resolver.verdicts import lack_of
 
 
 class Examination(NamedTuple):
@@ -37,8 +45,8 @@ class Examination(NamedTuple):
     blames_a_library: bool = False
     fixed: Sequence[str] = ()
     """The causes that a repair has removed."""
-    to_replace: Sequence[str] = ()
-    """The frameworks at fault, which a repair names so that they may change."""
+    to_replace: Reinstall = Reinstall()
+    """The packages at fault, which a repair names so that they may change."""
 
 
 def doctor(options: Options, reporter: Reporter, repair: Settings | None = None) -> Examination:
@@ -47,10 +55,15 @@ def doctor(options: Options, reporter: Reporter, repair: Settings | None = None)
     if repair is None or all(each.cause == "no-gpu-visible" for each in before.findings):
         return before
     reporter.show_findings(before.findings)
-    repair = repair._replace(replace_libraries=before.blames_a_library and not options.system_cuda)
+    repair = repair._replace(
+        replace_libraries=before.blames_a_library and not options.system_cuda, is_a_repair=True
+    )
+    asked = _for_fixes(context, before.build)
+    asked = asked._replace(paddle=before.to_replace.paddle or asked.paddle)
+    context = context if asked == options else context_inside(asked, reporter)
     try:
         with environment_held(context, repair):
-            inputs = read_inputs(context, InputNames(before.to_replace))
+            inputs = read_inputs(context, InputNames(before.to_replace.packages))
             # Only the check can tell which order of imports to arrange.
             needs_order = bool(before.check and to_import_first(before.check))
             change_environment(context, inputs, repair._replace(prove=needs_order))
@@ -83,13 +96,59 @@ def _unexaminable(inventory: Inventory) -> Finding | None:
     )
 
 
+def _for_fixes(context: Context, build: Build | None) -> Options:
+    """Whoever has the CPU build and no GPU stays with it."""
+    stays = bool(build and not build.is_gpu and not context.group.gpus)
+    return context.options._replace(allow_cpu=context.options.allow_cpu or stays)
+
+
+def _with_fixes(
+    findings: Sequence[Finding], context: Context, inventory: Inventory, build: Build | None
+) -> list[Finding]:
+    options, releases = _for_fixes(context, build), None
+    if any(each.fix is Remedy.REINSTALL and each.cause in BUILD_CAUSES for each in findings):
+        with suppress(PaddleFitError):
+            offline = context_inside(options._replace(offline=True), Reporter())
+            request, sources = request_for(offline, as_inputs(inventory.versions), complete=False)
+            request = request._replace(index_use=IndexUse.NONE, explains=False)
+            nearest, newest = repairs(request, sources, inventory.paddle_release)
+            releases = newest and (nearest.build.release, newest.build.release)
+    return with_commands(findings, options, inventory, build, releases)
+
+
+def _foreseen(
+    context: Context, inventory: Inventory, build: Build, check: Check
+) -> Iterator[Finding]:
+    """A measured defect in a path that is used is a finding; any other is a warning."""
+    for defect in unshown(build, inventory.versions, check):
+        finding = finding_for(defect, build, Message("finding.the-packages"))
+        if defect.stage and matters(defect, inventory.versions):
+            yield finding
+        else:
+            (finding,) = _with_fixes([finding], context, inventory, build)
+            context.reporter.warn(
+                Message("finding.foreseen", message=finding.message, fix=finding.fix)
+            )
+    program = program_in(context.options.code, context.reporter)
+    versions = {**inventory.versions, CPU_PROJECT: build.release}
+    for name, bound in program.bounds.items() if program else ():
+        if name in versions and (lacks := bound.lacks_in(versions[name])):
+            message = Message(
+                "finding.code-lacks", name=name, version=versions[name], lacks=lack_of(lacks)
+            )
+            fix = Reinstall(() if name == CPU_PROJECT else (f"{name}{bound.specifier}",))
+            yield Finding("python-dependency", message, fix, Message("finding.the-code"))
+
+
 def _examine(context: Context) -> Examination:
     environment, options, group = context.environment, context.options, context.group
     inventory = Inventory.of(environment)
     packages, paddle = inventory.imported, inventory.imported_paddle
     if finding := _unexaminable(inventory):
+        if finding.cause == "not-installed" and not (group.gpus or options.allow_cpu):
+            finding = finding._replace(alternative=Message("fix.cpu-instead"))
         return Examination(
-            with_commands([finding], options, inventory, None), group, [*packages.values()]
+            _with_fixes([finding], context, inventory, None), group, [*packages.values()]
         )
     build = paddle.measure(environment, context.reporter)
     system = examination.system_as_paddle_sees_it(environment, paddle.site, build)
@@ -103,20 +162,24 @@ def _examine(context: Context) -> Examination:
     ]
     context.reporter.notice(Message("finding.computing"))
     modules = sorted(packages.keys() & set(companions()))
-    check = check_installation(environment.executable, build.is_gpu, modules)
+    check = check_installation(environment.executable, build.is_gpu, modules, installed=packages)
     check_pairs(check, environment.executable, frameworks_among(packages))
-    findings += check_findings(check, build, findings, [fit.build.project for fit in misfits])
+    unfit = [fit.build.project for fit in misfits]
+    findings += check_findings(check, build, inventory.versions, findings, unfit)
+    findings += _foreseen(context, inventory, build, check)
+    reinstalls = [each.fix for each in findings if isinstance(each.fix, Reinstall)]
     is_blind = not group.gpus or ("cpu" in check.devices and not check.gpu_count)
     if build.is_gpu and is_blind and not options.names_the_gpus:
         findings.append(no_gpu_finding(group))
     return Examination(
-        with_commands(findings, options, inventory, build),
+        _with_fixes(findings, context, inventory, build),
         group.on(system),
         [*packages.values()],
         build,
         check,
         any(each.blames_a_library for each in findings),
-        to_replace=sorted(
-            {name for f in findings if isinstance(f.fix, Reinstall) for name in f.fix.packages}
+        to_replace=Reinstall(
+            tuple(sorted({name for each in reinstalls for name in each.packages})),
+            ",".join(each.paddle for each in reinstalls if each.paddle) or None,
         ),
     )

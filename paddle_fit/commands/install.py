@@ -18,12 +18,12 @@ from paddle_fit.installing import access, fetch, tools
 from paddle_fit.installing.apply import Change, apply
 from paddle_fit.installing.building import Builder
 from paddle_fit.installing.changes import Changes, changes_for
-from paddle_fit.installing.check import Check
 from paddle_fit.installing.inventory import Inventory
 from paddle_fit.installing.linking import link
 from paddle_fit.installing.pairs import to_import_first
 from paddle_fit.installing.preparation import Destination, Prepared, prepare
 from paddle_fit.installing.proof import prove
+from paddle_fit.installing.stages import Check
 from paddle_fit.installing.staging import require_file_lists
 from paddle_fit.locking.earlier import (
     read_complete_lock,
@@ -62,6 +62,8 @@ class Settings(NamedTuple):
     link_from: Sequence[str] = ()
     replace_libraries: bool = False
     """Supply NVIDIA's wheels, whatever libraries are in use now."""
+    is_a_repair: bool = False
+    """If Paddle must be replaced, take the nearest release rather than the newest."""
 
 
 class Installation(NamedTuple):
@@ -177,6 +179,8 @@ def _request(
     return request._replace(
         groups=(context.group.on(system._replace(wsl=False)),),
         fresh=settings.upgrade,
+        previous=inventory.paddle_release,
+        is_a_repair=settings.is_a_repair,
         preferred_build=str(gpu.release.version) if gpu and not settings.upgrade else None,
         installed=inventory.for_planning(
             context.reporter, freed, settings.keep_paddle, settings.replace_libraries
@@ -239,7 +243,7 @@ def _carry_out(
 
 
 def _findings(check: Check, plan: Plan, context: Context, settings: Settings) -> list[Finding]:
-    findings = check_findings(check, plan.build)
+    findings = check_findings(check, plan.build, Inventory.of(context.environment).versions)
     is_blind = plan.build.is_gpu and check.passed and not check.gpu_count
     if is_blind and not (context.options.names_the_gpus or settings.keep_paddle):
         findings.append(no_gpu_finding(plan.group))

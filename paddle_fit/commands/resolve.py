@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_fit.events import Reporter
@@ -100,7 +101,8 @@ def _name_for(executable: str) -> str:
 
 def _warn_of_what_is_installed(environment: Environment, plan: Plan, reporter: Reporter) -> None:
     """pip keeps another build of the same version, and installs over the other package."""
-    from paddle_fit.model.build import PROJECTS
+    from paddle_fit.model.build import PROJECTS, release_of
+    from paddle_fit.resolver.advice import crossing
 
     for info in environment.site.glob("torch-*.dist-info"):
         if "torch" not in {release.name for release in plan.releases} and plan.nvidia_packages:
@@ -108,6 +110,13 @@ def _warn_of_what_is_installed(environment: Environment, plan: Plan, reporter: R
     for info in environment.site.glob("paddlepaddle*.dist-info"):
         project, _, version = info.stem.partition("-")
         name = project.replace("_", "-")
+        is_old = (
+            name in PROJECTS
+            and not plan.program
+            and re.fullmatch(r"\d+(\.\d+)+(\.post\d+)?", version)
+        )
+        for note in crossing(release_of(version), plan.build.release) if is_old else ():
+            reporter.warn(note)
         if name in PROJECTS and (name != plan.build.project or version == plan.build.version):
             reporter.warn(
                 Message(

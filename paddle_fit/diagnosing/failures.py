@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from packaging.version import Version
+
+from paddle_fit.diagnosing.known_defects import another_release, explains, finding_for
 from paddle_fit.diagnosing.logs import diagnose_log
-from paddle_fit.installing.check import Check, Failure
 from paddle_fit.installing.pairs import ALONE, ORDER, TOGETHER, frameworks_among, to_import_first
+from paddle_fit.installing.stages import Check, Failure, is_program
 from paddle_fit.model.build import Build
 from paddle_fit.model.findings import Finding, Fix, Remedy
 from paddle_fit.model.message import Message
 from paddle_fit.model.target import Group
+from paddle_fit.resolver import defects
 
 _LIBRARY_ERROR = r"(CUDNN|CUBLAS)_STATUS_(?!ALLOC_FAILED)"
 
@@ -29,9 +33,9 @@ def _explain(failure: Failure, build: Build) -> Finding:
             return finding(known.cause, known.message, known.fix)
     if failure.stage == "cudnn":
         return finding("cudnn-missing", Message("finding.no-cudnn"), Remedy.LINK)
-    if failure.stage == "gpu" and re.search(_LIBRARY_ERROR, failure.output):
+    if failure.stage.endswith("gpu") and re.search(_LIBRARY_ERROR, failure.output):
         return finding("cuda-library-missing", Message("finding.library-fails"), Remedy.LINK)
-    if failure.wrong_values:
+    if failure.wrong_values and not is_program(failure.stage):
         cause = "arch-not-compiled" if failure.stage == "gpu" else "python-dependency"
         return finding(cause, Message("finding.wrong-values"), Remedy.REINSTALL)
     return finding("check-failed", Message("finding.unknown"), Message("fix.report"))
@@ -58,10 +62,15 @@ def _of_a_pair(failure: Failure, check: Check) -> Finding:
 
 
 def check_findings(
-    check: Check, build: Build, earlier: Sequence[Finding] = (), misfits: Sequence[str] = ()
+    check: Check,
+    build: Build,
+    versions: Mapping[str, Version],
+    earlier: Sequence[Finding] = (),
+    misfits: Sequence[str] = (),
 ) -> list[Finding]:
     """Those that the earlier findings, or the packages known not to fit, do not explain."""
     found: list[Finding] = []
+    known = defects.found_in(build, versions)
     wrong_on_cpu = any(each.wrong_values and each.stage == "cpu" for each in check.failures)
     for failure in check.failures:
         stage, _, module = failure.stage.partition(":")
@@ -69,7 +78,13 @@ def check_findings(
             if module not in frameworks_among(misfits):
                 found.append(_of_a_pair(failure, check))
             continue
+        if defect := next((each for each in known if explains(each, failure)), None):
+            finding = finding_for(defect, build, failure.message)
+            found += [finding] * all(each.message != finding.message for each in found)
+            continue
         finding = _explain(failure, build)
+        if finding.cause == "check-failed" and (other := another_release(build, versions)):
+            finding = finding._replace(alternative=Message("fix.known-to-pass", release=other))
         causes = {each.cause for each in (*earlier, *found)}
         repeats = finding.cause in causes and failure.stage != "zlib"
         follows = (finding.cause == "check-failed" and causes) or (
@@ -87,4 +102,5 @@ def no_gpu_finding(group: Group) -> Finding:
         Message("finding.no-gpu"),
         Message("fix.no-gpu"),
         problem or Message("finding.cuda-sees-none"),
+        None if group.gpus else Message("fix.cpu-instead"),
     )

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from packaging.version import Version
+
 from paddle_fit.formats.pip_command import flags
 from paddle_fit.installing.integrity import wheels_are_linked
 from paddle_fit.installing.inventory import Inventory
 from paddle_fit.model.build import Build
-from paddle_fit.model.findings import LIBRARY_CAUSES, Finding, Fix, Reinstall, Remedy
+from paddle_fit.model.findings import BUILD_CAUSES, LIBRARY_CAUSES, Finding, Fix, Reinstall, Remedy
 from paddle_fit.model.fit import Supply
 from paddle_fit.model.message import Message
 from paddle_fit.model.options import Options
 from paddle_fit.model.shell import Command, shell_for
 from paddle_fit.model.target import System
+from paddle_fit.resolver.advice import crossing
 from paddle_fit.resolver.cuda_supply import remaining_step, supply_for
 
 
@@ -31,8 +34,13 @@ def _beyond_link(finding: Finding, build: Build, inventory: Inventory) -> Messag
 
 
 def with_commands(
-    findings: Sequence[Finding], options: Options, inventory: Inventory, build: Build | None
+    findings: Sequence[Finding],
+    options: Options,
+    inventory: Inventory,
+    build: Build | None,
+    releases: tuple[Version, Version] | None = None,
 ) -> list[Finding]:
+    """``releases`` are the nearest Paddle that fits and the newest, where they differ."""
     paddle = inventory.imported_paddle.distribution
 
     def command(*words: str, given: Options = options) -> Command:
@@ -42,7 +50,9 @@ def with_commands(
 
     def fix_for(finding: Finding) -> Fix:
         if isinstance(finding.fix, Reinstall):
-            return command("install", *finding.fix.packages)
+            paddles = finding.fix.paddle and finding.fix.paddle.removeprefix("==")
+            given = options._replace(paddle=paddles or options.paddle)
+            return command("install", *finding.fix.packages, given=given)
         if not isinstance(finding.fix, Remedy):
             return finding.fix
         if paddle and paddle in inventory.ahead:
@@ -55,4 +65,17 @@ def with_commands(
         words = ("link",) if paddle in inventory.own else ("doctor", "--fix")
         return _beyond_link(finding, build, inventory) or command(*words, given=linking)
 
-    return [finding._replace(fix=fix_for(finding)) for finding in findings]
+    def staying_near(finding: Finding) -> Finding:
+        if not (releases and finding.fix is Remedy.REINSTALL and finding.cause in BUILD_CAUSES):
+            return finding
+        nearest, newest = releases
+        second = command("install", given=options._replace(paddle=str(newest)))
+        notes = [] if options.code else list(crossing(nearest, newest))
+        return finding._replace(
+            fix=Reinstall(paddle=str(nearest))
+            if not (paddle and paddle in inventory.ahead)
+            else finding.fix,
+            alternative=Message("fix.or-the-newest", release=newest, steps=[second, *notes]),
+        )
+
+    return [each._replace(fix=fix_for(each)) for each in map(staying_near, findings)]

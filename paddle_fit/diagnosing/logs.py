@@ -6,18 +6,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
 from paddle_fit import facts
-from paddle_fit.diagnosing.logfacts import Hits, LogFacts, extract
+from paddle_fit.diagnosing.listed_packages import bad_company, both_packages
+from paddle_fit.diagnosing.logfacts import Hits, LogFacts, extract, groups_of
+from paddle_fit.diagnosing.missing_names import missing_names
 from paddle_fit.diagnosing.scanner import Hit, scan
 from paddle_fit.machine.distributions import assumed_system
 from paddle_fit.machine.drivers import can_target
 from paddle_fit.model.build import GPU_PROJECT, Build, release_of
 from paddle_fit.model.evidence import Coverage, Evidence
-from paddle_fit.model.findings import Finding, Remedy
+from paddle_fit.model.findings import Finding, Fix, Reinstall, Remedy
 from paddle_fit.model.message import Message
-from paddle_fit.model.platform import LINUX, LINUX_AARCH64
-from paddle_fit.model.target import Library, Python, Target
-from paddle_fit.model.versions import dotted
+from paddle_fit.model.platform import LINUX, LINUX_AARCH64, PLATFORMS
+from paddle_fit.model.target import Gpu, Library, Python, Target
+from paddle_fit.model.versions import Dotted, dotted
 from paddle_fit.resolver import cuda_supply, rules
+
+_GPU_CLUES = ("device", "smi", "listed_gpu")
 
 
 class Diagnosis(NamedTuple):
@@ -26,7 +30,7 @@ class Diagnosis(NamedTuple):
 
 
 def target_of(seen: LogFacts) -> Target:
-    platform = seen.platform or LINUX
+    platform = seen.platform if seen.platform in PLATFORMS else LINUX
     python = Python.usual(
         seen.python or dotted(facts.load("distributions.json")["default_python"]), platform
     )
@@ -58,9 +62,15 @@ def _possible_builds(seen: LogFacts, builds: Iterable[Build]) -> list[Build]:
             if ".post" in seen.paddle
             else build.release == release_of(seen.paddle)
         )
-        and seen.runtime in (None, build.cuda)
+        and (seen.runtime or seen.channel) in (None, build.cuda)
         and seen.platform in (None, build.platform)
     ]
+
+
+def _is_of_a_later_generation(gpu: Gpu, cuda: Dotted) -> bool:
+    """Within one generation, kernels for an earlier GPU run."""
+    arch = gpu.capability.arch
+    return not any(can_target(cuda, each) for each in range(arch // 10 * 10, arch + 1))
 
 
 def _failed(hits: Hits) -> bool:
@@ -72,38 +82,29 @@ def _by_the_rules(seen: LogFacts, hits: Hits, builds: list[Build]) -> Iterator[F
     target, failed = target_of(seen), _failed(hits)
     if "computed" in hits and not failed:
         return
-    line = hits["device"][0].line if "device" in hits else ""
+    shown = [hits[name][0].line for name in _GPU_CLUES if name in hits]
+    line, cuda = shown[0] if shown else "", seen.runtime
+    # A GPU that is only named in someone's prose may not be the one that was used.
+    is_in_use = "device" in hits or (shown and (GPU_PROJECT in seen.packages or "gpu_build" in hits))
     beyond = [
-        gpu
-        for gpu in seen.gpus
-        if seen.runtime and seen.runtime.major and not can_target(seen.runtime, gpu.capability.arch)
+        g for g in seen.gpus if cuda and cuda.major and not can_target(cuda, g.capability.arch)
     ]
     misses = [next(rules.arch_reasons(build, target), None) for build in builds]
-    certain = all(build.coverage.evidence > Evidence.INFERRED for build in builds)
+    certain = all(
+        build.coverage.evidence > Evidence.INFERRED
+        or (build.cuda and any(_is_of_a_later_generation(gpu, build.cuda) for gpu in seen.gpus))
+        for build in builds
+    )
     unexplained = failed or ("other_error" not in hits and "out_of_memory" not in hits)
-    if (
-        misses
-        and misses[0]
-        and all(misses)
-        and "device" in hits
-        and (failed or (certain and unexplained))
-    ):
-        yield Finding(
-            "arch-not-compiled",
-            Message("finding.installed-build", reason=misses[0].message),
-            Remedy.REINSTALL,
-            line,
-        )
-    elif beyond and (
-        failed
-        or (unexplained and "success" not in hits and seen.runtime and seen.runtime.major < 11)
-    ):
-        yield Finding(
-            "arch-not-compiled",
-            Message("finding.beyond-the-toolkit", cuda=seen.runtime, gpu=beyond[0]),
-            Remedy.REINSTALL,
-            line,
-        )
+    # run_check() passes on Blackwell with no kernels; elsewhere a pass may be through PTX.
+    is_hopeless = cuda and any(_is_of_a_later_generation(gpu, cuda) for gpu in beyond)
+    is_silent = any(gpu.capability.arch >= 100 for gpu in beyond) or "success" not in hits
+    if misses and misses[0] and all(misses) and is_in_use and (failed or (certain and unexplained)):
+        message = Message("finding.installed-build", reason=misses[0].message)
+        yield Finding("arch-not-compiled", message, Remedy.REINSTALL, line)
+    elif beyond and (failed or (unexplained and is_hopeless and is_silent)):
+        message = Message("finding.beyond-the-toolkit", cuda=cuda, gpu=beyond[0])
+        yield Finding("arch-not-compiled", message, Remedy.REINSTALL, line)
     running = Build(GPU_PROJECT, "0", target.platform, "", "", cuda=seen.runtime)
     if failed and (reason := next(rules.driver_reasons(running, target), None)):
         yield Finding(
@@ -148,8 +149,13 @@ def _cudnn_of_another_major(
 
 
 def _stated(signature: Mapping[str, Any], hit: Hit) -> Finding:
-    id, fields = f"log.{signature['id']}", dict(zip(("first", "second"), hit.groups))
-    fix = Remedy(signature["remedy"]) if "remedy" in signature else Message(f"{id}.fix", **fields)
+    id, groups = f"log.{signature['id']}", groups_of(hit)
+    fields = dict(zip(("first", "second"), groups))
+    fix: Fix = (
+        Remedy(signature["remedy"]) if "remedy" in signature else Message(f"{id}.fix", **fields)
+    )
+    if "paddle" in signature:
+        fix = Reinstall(tuple(filter(None, [signature.get("beside")])), signature["paddle"])
     return Finding(signature["cause"], Message(id, **fields), fix, hit.line)
 
 
@@ -161,16 +167,9 @@ def _signature_findings(
         for name, entry in signatures.items()
         if entry.get("last_resort", False) == last_resort
         and not any(clue in hits for clue in entry.get("unless", ()))
+        and all(clue in hits for clue in entry.get("only_with", ()))
         for hit in hits.get(name, ())[:1]
     ]
-
-
-def _both_packages(hits: Hits) -> Iterator[Finding]:
-    """Harmless if the GPU one came last, so the log must not show it working, or another error."""
-    explained = "device" in hits or "gpu_success" in hits or "other_error" in hits
-    for hit in hits.get("listed_cpu_package", ())[: 0 if explained else 1]:
-        message = Message("finding.both-packages")
-        yield Finding("cpu-build-installed", message, Remedy.REINSTALL, hit.line)
 
 
 def diagnose_log(stream: IO[bytes], builds: Iterable[Build] = ()) -> Diagnosis:
@@ -183,13 +182,18 @@ def diagnose_log(stream: IO[bytes], builds: Iterable[Build] = ()) -> Diagnosis:
         hits["computed"] = hits["progress"]
     if seen.archs and seen.gpus and not any(rules.arch_reasons(possible[0], target_of(seen))):
         hits["covered"] = hits["compiled_archs"]  # Paddle's own check is stricter than CUDA.
-    stated = [*_signature_findings(signatures, hits, False), *_both_packages(hits)]
+    stated = [
+        *_signature_findings(signatures, hits, False),
+        *missing_names(hits, seen),
+        *both_packages(hits, seen),
+    ]
     derived = [
         *_by_the_rules(seen, hits, possible),
         *_cudnn_of_another_major(hits, seen, builds),
         *_cudnn_warning(hits, seen),
     ]
-    return Diagnosis(_ordered(stated, derived) or _signature_findings(signatures, hits, True), seen)
+    found = _ordered(stated, derived) or _ordered(list(bad_company(hits, seen)), [])
+    return Diagnosis(found or _signature_findings(signatures, hits, True)[:1], seen)
 
 
 def _ordered(stated: list[Finding], derived: list[Finding]) -> list[Finding]:

@@ -13,7 +13,7 @@ from paddle_fit.text import ESCAPE_CODES, one_line
 _CHUNK = 1 << 21
 _REACH = 700
 """How far from its anchor a match may extend."""
-_MAX_HITS = 12
+_MAX_HITS = 24
 _MAX_TRIES_PER_CHUNK = 400
 _DIGITS = b"0123456789"
 _WESTERN = ("cp1252", "latin_1")
@@ -89,8 +89,8 @@ def _windows(
     for number, shape in enumerate(shapes):
         if shape in wanted and lines[number] not in seen:
             seen.add(lines[number])
-            # The next line too: some patterns look past the end of theirs.
-            text = "\n".join(lines[number : number + 3])
+            # The next lines too: some patterns look past the end of theirs.
+            text = "\n".join(lines[number : number + 4])
             if len(lines[number]) <= _REACH:
                 yield text[: 2 * _REACH]
                 continue

@@ -6,6 +6,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from paddle_fit.errors import BadInput, BadWheel
 from paddle_fit.events import Reporter
 from paddle_fit.installing.changes import Changes
@@ -13,7 +15,7 @@ from paddle_fit.installing.installed import Distribution, InstalledPaddle, distr
 from paddle_fit.installing.integrity import has_altered_libraries, has_lost_files
 from paddle_fit.installing.layout import Layout
 from paddle_fit.machine.interpreter import Environment
-from paddle_fit.model.build import GPU_PROJECT, INSTALLED_SOURCE, PROJECTS, Build
+from paddle_fit.model.build import GPU_PROJECT, INSTALLED_SOURCE, PROJECTS, Build, release_of
 from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Plan
 from paddle_fit.model.request import Installed
@@ -57,6 +59,16 @@ class Inventory(NamedTuple):
     @property
     def imported_paddle(self) -> InstalledPaddle:
         return InstalledPaddle(self.imported)
+
+    @property
+    def versions(self) -> dict[str, Version]:
+        return {name: each.release.version for name, each in self.imported.items()}
+
+    @property
+    def paddle_release(self) -> Version | None:
+        """Of a damaged Paddle too."""
+        found = (self.counted[name].release.version for name in PROJECTS if name in self.counted)
+        return next((release_of(str(version)) for version in found), None)
 
     @property
     def torch(self) -> Build | None:

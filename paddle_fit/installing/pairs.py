@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from paddle_fit.installing.check import Check, Failure, Pairing, run_stages
+from paddle_fit.installing.stages import Check, Failure, Pairing, run_stages
 from paddle_fit.model.message import Message
 from paddle_fit.threads import in_parallel
 

@@ -11,7 +11,7 @@ from paddle_fit.errors import BadInput, NothingFits
 from paddle_fit.events import Reporter
 from paddle_fit.formats.lockfile import comment
 from paddle_fit.formats.lockreader import read_lock, read_record
-from paddle_fit.model.build import PROJECTS
+from paddle_fit.model.build import PROJECTS, release_of
 from paddle_fit.model.inputs import Inputs, UserRequirement, parse_requirement
 from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Package, Plan
@@ -46,6 +46,9 @@ def keeping_pins(
     is_for_the_same = locked.targets == [comment(f"target: {each}") for each in context.group]
     return request._replace(
         preferred={name: version for name, version in locked.versions.items() if name not in names},
+        previous=next(
+            (release_of(str(v)) for n, v in locked.versions.items() if n in PROJECTS), None
+        ),
         preferred_build=locked.paddle.requirement.url if locked.paddle and keeps_paddle else None,
         locked_hashes={
             each.name: each.hashes

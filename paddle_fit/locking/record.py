@@ -69,6 +69,7 @@ def _moved(recipe: Recipe, move: Callable[[str], str]) -> Recipe:
         ),
         options._replace(
             target=[*map(path, options.target)],
+            code=[*map(path, options.code)],
             source=[e if e.lower() in DEFAULT_SOURCES else path(e) for e in options.source],
             python=options.python
             and (path if re.search(r"^\.|[/\\]", options.python) else str)(options.python),

@@ -9,6 +9,14 @@ from paddle_fit.model.message import Message, Words
 from paddle_fit.model.shell import Command
 
 LIBRARY_CAUSES = ("cudnn-missing", "cudnn-mismatch", "cuda-library-missing")
+BUILD_CAUSES = (
+    "arch-not-compiled",
+    "cpu-build-installed",
+    "driver-too-old",
+    "illegal-instruction",
+    "system-library",
+)
+"""Those that take another build of Paddle."""
 
 
 class Remedy(Enum):
@@ -21,7 +29,9 @@ class Remedy(Enum):
 class Reinstall(NamedTuple):
     """``install`` with these packages named, which lets them change."""
 
-    packages: tuple[str, ...]
+    packages: tuple[str, ...] = ()
+    paddle: str | None = None
+    """The releases of Paddle that would do, as a specifier."""
 
 
 Fix = Union[Remedy, Reinstall, Command, Message]
@@ -32,6 +42,8 @@ class Finding(NamedTuple):
     message: Message
     fix: Fix
     evidence: Words = ""
+    alternative: Message | None = None
+    """A second choice, which changes more."""
 
     @property
     def blames_a_library(self) -> bool:

@@ -19,6 +19,8 @@ class Fault(Enum):
     CUDA_LIBRARIES = "cuda-libraries"
     REQUIREMENTS = "requirements"
     UNAVAILABLE = "unavailable"
+    CODE = "code"
+    DEFECT = "known-defect"
 
 
 class Reason(NamedTuple):

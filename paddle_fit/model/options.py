@@ -33,6 +33,8 @@ class Options(NamedTuple):
     torch_index: str | None = None
     strict_pins: bool = False
     override: Sequence[str] = ()
+    # The program
+    code: Sequence[str] = ()
 
     @property
     def describes_another_machine(self) -> bool:

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from paddle_fit.model.build import Build, WheelFile
+from paddle_fit.model.defect import Defect
 from paddle_fit.model.dependency import PADDLE, Candidate, Dependency
 from paddle_fit.model.fit import Fit, Supply
 from paddle_fit.model.message import Message
+from paddle_fit.model.program import Program
 from paddle_fit.model.release import Release
 from paddle_fit.model.target import Group
 
@@ -56,6 +58,9 @@ class Plan(NamedTuple):
     departures: tuple[Departure, ...] = ()
     is_exhaustive: bool = True
     """False if some package's requirements were not read, so that more may be needed."""
+    defects: tuple[Defect, ...] = ()
+    """Those that could not be avoided, and that matter to what is installed."""
+    program: Program | None = None
 
     @property
     def paddle(self) -> Fit:

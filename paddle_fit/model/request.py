@@ -11,10 +11,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build
+from paddle_fit.model.defect import Defect
 from paddle_fit.model.dependency import Dependency, pins_exactly
 from paddle_fit.model.evidence import Evidence
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.opposites import Opposites
+from paddle_fit.model.program import Program
 from paddle_fit.model.release import Release
 from paddle_fit.model.target import Group
 from paddle_fit.model.versions import Dotted, cuda_from_digits
@@ -36,6 +38,9 @@ class Selection(NamedTuple):
     """A locked file's URL and hashes."""
     channels: tuple[str, ...] = ()
     """Paddle's channels that an index line names: ``cu126``, ``cudnnin`` or ``cpu``."""
+    program: Program | None = None
+    avoided: tuple[Defect, ...] = ()
+    """Builds that have one of these do not fit."""
 
     def admitted(self, builds: Iterable[Build]) -> Iterable[Build]:
         pre = self.pre or self.paddle.prereleases or self.only_file
@@ -145,3 +150,9 @@ class Request(NamedTuple):
     """What the installed frameworks that the user did not name demand: constraints and claims."""
     locked_hashes: Mapping[str, frozenset[str]] = MappingProxyType({})
     """An earlier lock's for the same targets. No passing fault may take one of its files away."""
+    previous: Version | None = None
+    """The release of Paddle that the user has had so far."""
+    is_a_repair: bool = False
+    """Stay as near to ``previous`` as will fit, rather than take the newest."""
+    explains: bool = True
+    """False spares finding the advice that goes with a refusal."""

@@ -43,7 +43,7 @@ def keeping_frameworks(request: Request, installed: Installed, group: Group) -> 
     if names & set(TORCH_FAMILY) and _is_for_another_backend(installed, request, group):
         installed = installed._replace(freed=installed.freed | set(TORCH_FAMILY))
     kept = kept_by(installed, names, group, request.stack.strict_pins)
-    return request._replace(kept=kept, installed=installed)
+    return request._replace(kept=(*request.kept, *kept), installed=installed)
 
 
 def with_least_change(search: BuildSearch, installed: Installed, reporter: Reporter) -> Plan:

@@ -11,6 +11,8 @@ from paddle_fit.model.request import IndexUse, Request
 from paddle_fit.model.target import Group
 from paddle_fit.planning.search import BuildSearch, require_gpus
 from paddle_fit.planning.sources import Sources, open_index
+from paddle_fit.planning.steering import around_defects, near
+from paddle_fit.planning.users_code import cautions_for_code
 from paddle_fit.resolver.catalog import Catalog
 from paddle_fit.resolver.stand_ins import StandIns
 
@@ -56,6 +58,24 @@ def _plan_among(
     request: Request,
     sources: Sources,
     is_last_try: Callable[[], bool] = lambda: True,
+) -> Plan:
+    def attempt(asked: Request) -> Plan:
+        return _one_plan(catalog, group, asked, sources, is_last_try)
+
+    if request.is_a_repair and request.previous:
+        found = near(request.previous, attempt, request, lambda: sources.builds.matrix)
+    else:
+        found = around_defects(attempt, request)
+    warnings = (*found.warnings, *cautions_for_code(found, request))
+    return found._replace(warnings=warnings, program=request.selection.program)
+
+
+def _one_plan(
+    catalog: Catalog,
+    group: Group,
+    request: Request,
+    sources: Sources,
+    is_last_try: Callable[[], bool],
 ) -> Plan:
     if (installed := request.installed) is None:
         search = BuildSearch(request, group, catalog, sources, is_last_try)

@@ -14,6 +14,7 @@ from paddle_fit.planning.context import Context
 from paddle_fit.planning.selection import selection_for
 from paddle_fit.planning.sources import Sources, open_sources
 from paddle_fit.planning.torch_backend import policy_for
+from paddle_fit.planning.users_code import constrained, program_in
 
 
 def read_inputs(context: Context, names: InputNames, groups: Sequence[Group] = ()) -> Inputs:
@@ -44,12 +45,13 @@ def request_for(context: Context, inputs: Inputs, complete: bool = True) -> tupl
     if complete:
         sources.http.config.require_supported()
     config, selection = sources.http.config, selection_for(options, inputs, sources)
+    program = program_in(options.code, context.reporter)
     request = Request(
         groups=(context.group,),
         selection=selection._replace(
-            pre=options.pre or bool(config.prereleases.side_of(GPU_PROJECT))
+            pre=options.pre or bool(config.prereleases.side_of(GPU_PROJECT)), program=program
         ),
-        inputs=inputs,
+        inputs=constrained(inputs, program),
         index_use=IndexUse.REQUIRED,
         complete=complete,
         pre=options.pre,

@@ -88,7 +88,8 @@ class BuildSearch:
         from paddle_fit.planning.refusal import refusal_for
         from paddle_fit.planning.trials import Trials
 
-        if not self._is_last_try():  # No one would read the advice, which takes long to find.
+        # No one would read the advice, which takes long to find.
+        if not (self.request.explains and self._is_last_try()):
             return NothingFits(Message("advice.nothing-fits", targets=self.group))
         asked = self.request._replace(selection=self.selection)
         trials = Trials(

@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from paddle_fit import facts
 from paddle_fit.machine import drivers
@@ -30,6 +31,11 @@ class _Change(NamedTuple):
     """Those of a target that it replaces."""
 
 
+def crossing(old: Version | None, new: Version) -> Iterator[Message]:
+    if old and old.major in (1, 2) and new.major > old.major:
+        yield Message("program.may-break", old=old, new=new, major=old.major)
+
+
 def _selection_changes(selection: Selection) -> Iterator[tuple[Message, Selection]]:
     if selection.only_file:
         return
@@ -51,6 +57,8 @@ def _selection_changes(selection: Selection) -> Iterator[tuple[Message, Selectio
         if source not in selection.sources:
             more = selection._replace(sources=(*selection.sources, source))
             yield Message("advice.add-source", source=source), more
+    if selection.program:
+        yield Message("advice.without-code"), selection._replace(program=None)
     if not selection.pre:
         yield Message("advice.pre"), selection._replace(pre=True)
 
@@ -176,9 +184,13 @@ def advise(
     group: Group, selection: Selection, verdicts: Sequence[Fit], attempt: Attempt
 ) -> list[Message]:
     lines: list[Message] = []
+    notes: list[Message] = []
     for change, changed in _selection_changes(selection):
         if len(lines) < 2 and (build := attempt(group, changed)):
             lines.append(Message("advice.flags", change=change, build=build))
+            asked = max((fit.build.release for fit in verdicts), default=None)
+            notes += crossing(None if selection.program else asked, build.release)
+    lines += notes[:1]
     if any(Fault.REQUIREMENTS in fit.faults for fit in verdicts):
         return lines
     lines = _fleet_advice(group, selection, attempt) + lines

@@ -13,7 +13,7 @@ from paddle_fit.model.inputs import parse_requirement
 from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Package, Plan
 from paddle_fit.model.target import Group
-from paddle_fit.resolver import undeclared
+from paddle_fit.resolver import defects, undeclared
 from paddle_fit.resolver.cuda_supply import conda_packages, remaining_step
 from paddle_fit.resolver.rules import cautions
 from paddle_fit.resolver.solve import Solution
@@ -109,6 +109,11 @@ def _undeclared_bounds(solution: Solution) -> tuple[Dependency, ...]:
             bound = min(parse_version(rule["from"]) for rule in unmet)
             why = Message("undeclared.later-versions", requirement=unmet[0]["requires"])
             bounds.append(Dependency(release.name, f"{release.name}<{bound}", why=why))
+    versions = {release.name: release.version for release, _ in solution.packages}
+    # Of several caps on one package, only the lowest says anything.
+    for cap in sorted(defects.bounds(solution.fit.build, versions), key=lambda each: each.text):
+        if not any(each.name == cap.name and "<" in each.text for each in bounds):
+            bounds.append(cap)
     return tuple({each.text: each for each in (*bounds, *solution.bounds)}.values())
 
 

@@ -29,7 +29,7 @@ from paddle_fit.model.release import Release
 from paddle_fit.model.request import Request
 from paddle_fit.model.tags import markers
 from paddle_fit.model.target import Group
-from paddle_fit.resolver import declared, one_set
+from paddle_fit.resolver import declared, defects, one_set
 from paddle_fit.resolver.admission import Admission
 from paddle_fit.resolver.catalog import Catalog
 from paddle_fit.resolver.overrides import Overrides
@@ -226,6 +226,12 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
             not r.version.is_prerelease and specifier.contains(r.version) for r in usable
         ):
             usable = [release for release in usable if not release.version.is_prerelease]
+        for shunned in (
+            defects.shunned(self.builds[0].fit.build, name)
+            if self.builds and self.builds[0].fit
+            else ()
+        ):
+            usable.sort(key=lambda release: shunned.contains(release.version, prereleases=True))
         yield from (release for release in usable if release.version != preferred)
 
     def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:

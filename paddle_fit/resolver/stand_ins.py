@@ -14,6 +14,7 @@ from paddle_fit.model.dependency import Dependency
 from paddle_fit.model.release import Metadata, Release
 from paddle_fit.model.tags import tags_of
 from paddle_fit.model.target import Group
+from paddle_fit.resolver.defects import edges_of
 from paddle_fit.resolver.undeclared import package_rules
 from paddle_fit.stack.torch_builds import TORCH, measured_builds
 
@@ -63,6 +64,7 @@ class StandIns:
         bounds += [
             rule[edge] for rule in package_rules(name) for edge in ("from", "below") if edge in rule
         ]
+        bounds += edges_of(name)
         versions = {Version(str(_NEWEST)), *(v for bound in bounds for v in _around(bound))}
         return [Release(name, version) for version in sorted(versions, reverse=True)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from packaging.version import Version
@@ -12,9 +12,16 @@ from paddle_fit.model.build import Build
 from paddle_fit.model.evidence import Evidence
 from paddle_fit.model.fit import Fault, Fit
 from paddle_fit.model.message import Message
+from paddle_fit.model.program import Lack
 from paddle_fit.model.request import Selection
 from paddle_fit.model.target import Group
 from paddle_fit.resolver.rules import judge, rank
+
+
+def lack_of(lacks: Sequence[Lack]) -> Message:
+    if len(lacks) > 2:
+        return Message("program.lacks-more", lack=lacks[0], count=len(lacks) - 1)
+    return Message("program.lacks", lacks=lacks)
 
 
 def verdicts(
@@ -39,6 +46,10 @@ def by_release(
             fit = fit.rejected(Fault.UNAVAILABLE, Message("rule.yanked"))
         if fit.file and fit.file.url in dead:
             fit = fit.rejected(Fault.UNAVAILABLE, Message("rule.not-served"))
+        if selection.program and (lacks := selection.program.paddle.lacks_in(build.release)):
+            fit = fit.rejected(Fault.CODE, lack_of(lacks))
+        for defect in (each for each in selection.avoided if each.is_in(build)):
+            fit = fit.rejected(Fault.DEFECT, defect.symptom)
         return fit
 
     platforms = {target.platform for target in group}

@@ -13,11 +13,9 @@ if TYPE_CHECKING:
     from typing import Any, Callable  # noqa: F401
 
 MARK = "paddle-fit-check "
-# Small whole numbers are exact in float32, and in TF32 too.
-LEFT, RIGHT = [[1, 2, 3], [4, 5, 6]], [[7, 8], [9, 10], [11, 12]]
-IMAGE = [[[[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11], [12, 13, 14, 15]]]]
-KERNEL = [[[[1, 0, 2], [0, 3, 0], [4, 0, 5]]]]
-PRODUCT, CONVOLVED = [58, 64, 139, 154], [101, 116, 161, 176]
+programs = __import__("check_programs")
+LEFT, RIGHT, IMAGE, KERNEL = programs.LEFT, programs.RIGHT, programs.IMAGE, programs.KERNEL
+PRODUCT, CONVOLVED = programs.PRODUCT, programs.CONVOLVED
 
 
 def emit(**event):
@@ -238,9 +236,57 @@ def confine_writes(home):
     sys.dont_write_bytecode = False
 
 
+def new_folder():
+    # type: () -> str
+    """Not with tempfile, which would load zlib before Paddle and so hide their clash."""
+    folder = os.path.join(sys.argv[1], "model-%d" % len(os.listdir(sys.argv[1])))
+    os.mkdir(folder)
+    return folder
+
+
+def report(device, results):
+    # type: (str, Any) -> None
+    import numpy as np
+
+    for test, values, expected in results:
+        compare(device, test, np.array(values).ravel().tolist(), expected)
+
+
+def run_program(name, where):
+    # type: (str, str) -> None
+    import paddle
+
+    if is_paddle_1():
+        return
+    count = gpu_count() if where == "gpu" else 0
+    if name == "nccl":
+        if count > 1 and os.name != "nt" and hasattr(getattr(paddle, "Tensor", None), "data_ptr"):
+            report("gpu:0", programs.all_reduce(paddle, count))
+        return
+    devices = ["cpu"] if where == "cpu" else ["gpu:%d" % index for index in range(count)]
+    for device in devices[:1] if name == "inference" else devices:
+        paddle.set_device(device)
+        report(device, getattr(programs, name)(paddle, device, new_folder()))
+
+
+def run_companion(name):
+    # type: (str) -> None
+    module = __import__(name)
+    import paddle
+
+    if hasattr(programs, name) and not is_paddle_1():
+        device = paddle.get_device() if hasattr(paddle, "get_device") else "cpu"
+        report(device, getattr(programs, name)(module, new_folder()))
+
+
 def run_stage(stage):
     # type: (str) -> None
-    if stage == "import":
+    kind, _, name = stage.partition(":")
+    if name in ("cpu", "gpu"):
+        run_program(kind, name)
+    elif kind == "run":
+        run_companion(name)
+    elif stage == "import":
         if is_paddle_1():  # It imports Paddle. A traceback quotes the line, so fluid has its own.
             __import__("paddle.fluid")
     elif stage == "cpu":
@@ -264,7 +310,6 @@ def run_stage(stage):
 
         zlib.decompress(zlib.compress(b"abc"))
     else:
-        kind, _, name = stage.partition(":")
         module = __import__(name)
         if kind == "compute":
             FRAMEWORKS[name](module)
@@ -275,6 +320,13 @@ def main():
     del sys.path[0]
     confine_writes(sys.argv[1])
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # JAX would take most of the GPU.
+    # PaddleX would probe the hosts of its models, and keep a cache where the user has told it to.
+    for prefix in ("", "PADDLE_PDX_"):
+        os.environ[prefix + "DISABLE_MODEL_SOURCE_CHECK"] = "True"
+    for variable in ("PADDLE_PDX_CACHE_HOME", "PADDLE_OCR_BASE_DIR", "PPNLP_HOME"):
+        os.environ.pop(variable, None)
+    os.environ.setdefault("PADDLE_PDX_LOCAL_FONT_FILE_PATH", __file__)  # Nothing is drawn.
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
     for stage in sys.argv[2:]:
         emit(start=stage)
         try:

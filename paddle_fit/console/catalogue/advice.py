@@ -51,4 +51,5 @@ SENTENCES = {
     "any-backend": "With --torch-backend auto: {outcome}.",
     "check-the-hash": "Check the --hash on Paddle's line. If it was right before, the file has been changed.",
     "another-cuda": "With {requirement} in its place: {outcome}.",
+    "without-code": "With the code rewritten (no --code)",
 }

@@ -70,4 +70,10 @@ SENTENCES = {
     "fails-alone": "{module} fails even without Paddle.",
     "neither-order": "Paddle and {module} each work alone, but not in one process, in either order.",
     "one-order": "{first} must be imported before {second}.",
+    "alternative": "   Or: {alternative}",
+    "programs": "These work too:{programs:indented}",
+    "sideline": "Warning: {failure:unstopped}. Nothing that is installed relies on that.",
+    "code-lacks": "{name} {version} {lacks}.",
+    "the-code": "the names in its wheel",
+    "foreseen": "{message} If that matters to you: {fix}",
 }

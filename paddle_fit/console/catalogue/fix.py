@@ -1,7 +1,7 @@
 """What to do about a finding."""
 
 SENTENCES = {
-    "install-there": "Run `paddle-fit install` on that machine, or pass --gpu here: the log does not show the GPU.",
+    "install-there": "Run `{command}` on that machine, or pass --gpu here: the log does not show the GPU.",
     "that-is": "That is {build} ({evidence} evidence), for {target}.",
     "link": "Run `paddle-fit link --force` on that machine: it supplies the libraries that the installed build needs.",
     "link-or": "Run `paddle-fit link --force` on that machine: it supplies the libraries that the installed build needs. Or replace the build:\n{reinstall}",
@@ -14,4 +14,13 @@ SENTENCES = {
     "apart": "Run them in separate processes, or try other releases: `paddle-fit install --upgrade` with {module}'s package named.",
     "import-first": "Put `import {first}` above `import {second}`, and above any package that imports it.",
     "another-cuda": "No release of {name} can run here. Uninstall it, and install its package for another CUDA version; or, if the driver is the cause, update that.",
+    "known-to-pass": "Paddle {release} passes this check on the CPU beside these packages. To try it: paddle-fit install --paddle {release}",
+    "cpu-instead": "If this machine has no NVIDIA GPU, take the CPU build: paddle-fit install --allow-cpu",
+    "or-the-newest": "The newest that fits is Paddle {release}:{steps:indented}",
+    "system-unknown": "Run `{command}` on that machine, or pass --platform here: the log does not show the system, so no wheel is given.",
+    "if-no-gpu": "If it has no NVIDIA GPU: {command}",
+    "python-assumed": "The log does not show the Python version; if it is not {version}, pass --python-version.",
+    "cpu-elsewhere": "Paddle {release} is for Python {first} to {last}. PyPI no longer has its CPU build, so take it from Paddle's own page: {command}",
+    "other-python": "Paddle {release} exists for Python {first} to {last}. To keep that release, use one of those.",
+    "stay-near": "That takes the newest Paddle that fits; `paddle-fit doctor --fix` takes the one nearest to yours.",
 }

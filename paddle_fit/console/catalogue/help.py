@@ -75,4 +75,5 @@ SENTENCES = {
     "--torch_index": "A mirror of https://download.pytorch.org/whl, for --torch-backend.",
     "--strict_pins": "Never give a package a newer NVIDIA library than it pins.",
     "--override": "A requirement that replaces whatever any package says of that name.",
+    "--code": "Source files, notebooks or folders that must work with the chosen Paddle.",
 }

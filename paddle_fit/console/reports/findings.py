@@ -22,13 +22,13 @@ from paddle_fit.model.versions import optional_text
 if TYPE_CHECKING:
     from paddle_fit.commands.doctor import Examination
     from paddle_fit.diagnosing.logs import Diagnosis
-    from paddle_fit.installing.check import Check
+    from paddle_fit.installing.stages import Check
 
 _RELATED = ("paddle", "nvidia-", "torch", "numpy", "protobuf", "setuptools", "opencv")
 
 
 def findings_data(findings: Sequence[Finding]) -> list[dict[str, str]]:
-    return [{key: say(value) for key, value in each._asdict().items()} for each in findings]
+    return [{key: say(value or "") for key, value in each._asdict().items()} for each in findings]
 
 
 def findings_text(findings: Sequence[Finding]) -> str:
@@ -37,6 +37,10 @@ def findings_text(findings: Sequence[Finding]) -> str:
             Message("finding.numbered", number=number, cause=each.cause, message=each.message),
             each.evidence and Message("finding.evidence", evidence=each.evidence),
             Message("finding.fix", fix=say(each.fix).replace("\n", "\n        ")),
+            each.alternative
+            and Message(
+                "finding.alternative", alternative=say(each.alternative).replace("\n", "\n      ")
+            ),
         )
         for number, each in enumerate(findings, 1)
     )
@@ -54,10 +58,14 @@ def check_data(check: Check) -> dict[str, Any]:
             for each in check.pairings
         ],
         "failures": said([failure.message for failure in check.failures]),
+        "programs": check.programs,
+        "warnings": said([failure.message for failure in check.warnings]),
     }
 
 
 def check_text(check: Check, gpu_build: bool) -> str:
+    from paddle_fit.installing.stages import describe
+
     if check.needs_driver:
         return lines(Message("finding.no-driver-to-check"))
     if not check.passed:
@@ -66,6 +74,8 @@ def check_text(check: Check, gpu_build: bool) -> str:
         )
     return lines(
         Message("finding.checked", devices=check.devices),
+        check.programs and Message("finding.programs", programs=[*map(describe, check.programs)]),
+        *(Message("finding.sideline", failure=each.message) for each in check.warnings),
         check.cudnn and Message("finding.cudnn-loads", version=check.cudnn),
         check.imported and Message("finding.imported", modules=check.imported),
         *(
@@ -162,6 +172,7 @@ def diagnose(found: Diagnosis) -> Report:
         "python": optional_text(seen.python),
         "platform": optional_text(seen.platform),
         "paddle": seen.paddle,
+        "packages": {name: str(version) for name, version in seen.packages.items()},
     }
     data = {
         "findings": findings_data(found.findings),

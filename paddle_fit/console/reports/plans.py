@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from paddle_fit.console.report import Report, said, table
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from paddle_fit.model.build import Build, WheelFile
     from paddle_fit.model.fit import Fit
     from paddle_fit.model.plan import Plan, Resolution
+    from paddle_fit.model.program import Program
     from paddle_fit.planning.refusal import Refusal
 
 
@@ -45,6 +46,28 @@ def _gpu_packages(plan: Plan) -> list[Build]:
     return [fit.build for fit in plan.frameworks.values() if fit is not plan.paddle]
 
 
+def _code_data(program: Program) -> dict[str, Any]:
+    return {
+        name: {
+            "specifier": bound.specifier,
+            "because": [
+                {"release": str(release), "lacks": lack.name, "used_at": lack.place}
+                for release, lack in bound.edges
+            ],
+        }
+        for name, bound in program.bounds.items()
+    }
+
+
+def _needs_of_code(program: Program) -> Iterator[Message]:
+    for name, bound in program.bounds.items() if program.files else ():
+        edges = [Message("program.edge", release=each, lack=lack) for each, lack in bound.edges]
+        if edges:
+            yield Message("program.needs", name=name, specifier=bound.specifier, edges=edges)
+        else:
+            yield Message("program.any", name=name)
+
+
 def plan_data(resolution: Resolution) -> dict[str, Any]:
     plan = resolution.only
     return {
@@ -66,6 +89,7 @@ def plan_data(resolution: Resolution) -> dict[str, Any]:
             for build in _gpu_packages(plan)
         ],
         "no_deps": plan.needs_no_deps,
+        "code": plan.program and _code_data(plan.program),
     }
 
 
@@ -74,6 +98,7 @@ def account(plan: Plan, steps: Sequence[Message], with_bounds: bool = False) -> 
     build, coverage = plan.build, plan.build.coverage
     told = [Message("report.target", target=target) for target in plan.group]
     told += [Message("word.indented", line=note) for note in plan.group.notes]
+    told += _needs_of_code(plan.program) if plan.program else ()
     if build.fetched:
         told.append(Message("report.chosen", build=build, source=build.source))
     else:

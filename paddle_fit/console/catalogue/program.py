@@ -1,0 +1,26 @@
+"""What ``--code`` has found."""
+
+SENTENCES = {
+    "the-code": "the code",
+    "no-python": "There is no Python file or notebook in {path}.",
+    "no-python.hint": "--code takes .py and .ipynb files, and folders of them. Hidden folders and environments are passed over.",
+    "unreadable": "{path} was not read: {fault}.",
+    "too-large": "{path} was not read: it is over {limit:bytes}.",
+    "not-a-notebook": "{path} was not read: it is not a notebook that Jupyter could open.",
+    "not-python": "{path} was not read: it is not Python.",
+    "too-deep": "{path} was read only in part: it is nested too deeply.",
+    "unused": "No file in {paths:or} uses Paddle or PaddleOCR, so --code changes nothing.",
+    "needs": "The code needs {name}{specifier}:{edges:indented}",
+    "edge": "{release} lacks {lack}",
+    "any": "The code uses no name that any release of {name} lacks.",
+    "lacks": "lacks {lacks:and}, which the code uses",
+    "lacks-more": "lacks {lack} and {count} more that the code uses",
+    "mixed": "No release of {name} has all the names that the code uses.",
+    "era": "Only {releases} has {lack}.",
+    "nearest": "The nearest is {name}{specifier}. It lacks {count} of them:{lacks:indented}",
+    "mend": "Rewrite those, or guard them with try or hasattr. If those files are not part of the program, give --code only the files and folders that are.",
+    "unread-release": "The names of Paddle {release} have not been read. They are taken to be those of {like}.",
+    "static-graph": "{place} feeds a static graph as in Paddle 1. With Paddle {release}, the program must call paddle.enable_static() first; or pass --paddle 1.",
+    "ocr-not-asked-for": "The code needs paddleocr{specifier}, and this plan has no PaddleOCR. Add paddleocr to the requirements.",
+    "may-break": "This goes from Paddle {old} to {new}, and code written for {major}.x may break. `--code PATH` finds the releases that have all the names that your program uses.",
+}

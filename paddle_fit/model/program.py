@@ -1,0 +1,85 @@
+"""What a program's source needs of Paddle and of PaddleOCR."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from itertools import groupby
+from typing import NamedTuple
+
+from packaging.version import Version
+
+
+def _short(release: Version) -> str:
+    return re.sub(r"(\.0)+$", "", str(release))
+
+
+class Lack(NamedTuple):
+    name: str
+    """``paddle.fluid``, or ``PaddleOCR(use_gpu=...)``."""
+    place: str
+    """Its first use: ``train.py:3``."""
+    files: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.place})"
+
+
+class Bound(NamedTuple):
+    """For one package: what each recorded release lacks of what the program uses."""
+
+    lacks: Mapping[Version, tuple[Lack, ...]]
+    """Oldest release first."""
+
+    def judged_as(self, release: Version) -> Version:
+        """A release that is not recorded is taken to be like the one before it."""
+        final = Version(release.base_version)
+        return max((each for each in self.lacks if each <= final), default=min(self.lacks))
+
+    def lacks_in(self, release: Version) -> tuple[Lack, ...]:
+        return self.lacks[self.judged_as(release)]
+
+    @property
+    def allowed(self) -> list[Version]:
+        return [release for release, lacks in self.lacks.items() if not lacks]
+
+    @property
+    def nearest(self) -> Bound:
+        """The same with only the releases allowed that break the fewest files."""
+        costs = {each: sum(lack.files for lack in lacks) for each, lacks in self.lacks.items()}
+        least = min(costs.values())
+        return Bound({each: () if costs[each] == least else self.lacks[each] for each in costs})
+
+    @property
+    def specifier(self) -> str:
+        """``>=2.1,<2.6``. Empty if every release will do."""
+        allowed = self.allowed
+        later = [each for each in self.lacks if each > allowed[-1]]
+        clauses = [f">={_short(allowed[0])}"] * (allowed[0] != min(self.lacks))
+        clauses += [f"<{_short(each)}" for each in later[:1]]
+        between = (each for each in self.lacks if allowed[0] < each < allowed[-1])
+        return ",".join([*clauses, *(f"!={each}" for each in between if self.lacks[each])])
+
+    @property
+    def edges(self) -> list[tuple[Version, Lack]]:
+        """Each release that borders on those allowed, with the first thing that it lacks."""
+        runs = [list(run) for _, run in groupby(self.lacks, lambda each: bool(self.lacks[each]))]
+        borders = [run[-1] if run is runs[0] else run[0] for run in runs]
+        return [(each, self.lacks[each][0]) for each in borders if self.lacks[each]]
+
+
+class Program(NamedTuple):
+    paddle: Bound
+    paddleocr: Bound | None
+    """None if it is not used."""
+    files: int
+    """How many use either."""
+    static_graph: str | None = None
+    """Where it feeds a static graph as in Paddle 1, if it never turns static graphs on."""
+
+    @property
+    def bounds(self) -> dict[str, Bound]:
+        return {
+            "paddlepaddle": self.paddle,
+            **({"paddleocr": self.paddleocr} if self.paddleocr else {}),
+        }

@@ -1,0 +1,111 @@
+"""Planning again until the known defects that can be avoided are; and repairs that stay near."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from paddle_fit.errors import NothingFits
+from paddle_fit.model.build import Matrix
+from paddle_fit.model.defect import Defect
+from paddle_fit.model.message import Message
+from paddle_fit.model.plan import Plan
+from paddle_fit.model.request import Request
+from paddle_fit.resolver import defects
+
+Attempt = Callable[[Request], Plan]
+
+
+def _versions(plan: Plan, request: Request) -> dict[str, Version]:
+    """Of everything that will be there."""
+    present = request.installed.packages.values() if request.installed else ()
+    return {each.name: each.version for each in (*present, *plan.releases)}
+
+
+def _is_locked(defect: Defect, plan: Plan, request: Request) -> bool:
+    if defect.is_paddles:
+        return not request.installed and request.preferred_build == plan.file.url
+    return request.preferred.get(defect.culprit) == _versions(plan, request)[defect.culprit]
+
+
+def _without(defect: Defect, request: Request) -> Request:
+    if defect.is_paddles:
+        selection = request.selection
+        return request._replace(selection=selection._replace(avoided=(*selection.avoided, defect)))
+    return request._replace(kept=(*request.kept, defects.avoiding(defect)))
+
+
+def _costs_too_much(defect: Defect, before: Plan, after: Plan, request: Request) -> bool:
+    """The GPU, another major version of a companion, or a Paddle that was not at fault."""
+    old, new = _versions(before, request), _versions(after, request)
+    named = {each.name for each in request.inputs.requirements} | {n for n, _ in defect.beside}
+    return (
+        before.build.is_gpu != after.build.is_gpu
+        or (not defect.is_paddles and before.build.key != after.build.key)
+        or any(
+            old[e].major != new[e].major
+            for e in (named & old.keys() & new.keys()) - {defect.culprit}
+        )
+        or defect in defects.found_in(after.build, new)
+    )
+
+
+def _warning(defect: Defect, plan: Plan, request: Request) -> Message:
+    name = plan.build.project if defect.is_paddles else defect.culprit
+    way_out = Message("defect.no-way-out")
+    if defect.works and _is_locked(defect, plan, request):
+        way_out = Message("defect.avoided-by-upgrade", requirement=name + defect.works, name=name)
+    elif defect.works:
+        way_out = Message("defect.avoided-by", requirement=name + defect.works)
+    return Message("defect.remains", build=plan.build, symptom=defect.symptom, way_out=way_out)
+
+
+def around_defects(attempt: Attempt, request: Request) -> Plan:
+    """A defect never refuses a plan: if a pin or the machine leaves no other, it is a warning."""
+    plan, tried = attempt(request), set()
+    while True:
+        versions = _versions(plan, request)
+        found = defects.found_in(plan.build, versions)
+        serious = [each for each in found if defects.matters(each, versions)]
+        defect = next(
+            (e for e in serious if e not in tried and not _is_locked(e, plan, request)), None
+        )
+        if defect is None:
+            warnings = (_warning(each, plan, request) for each in found)
+            return plan._replace(warnings=(*plan.warnings, *warnings), defects=tuple(serious))
+        tried.add(defect)
+        with suppress(NothingFits):
+            avoiding = _without(defect, request)._replace(explains=False)
+            other = attempt(avoiding)
+            if not _costs_too_much(defect, plan, other, request):
+                plan, request = other, avoiding
+
+
+def _lines_by_distance(release: Version, matrix: Callable[[], Matrix]) -> Iterator[str]:
+    yield f"=={release}"
+    own = release.release[:2]
+
+    def distance(line: tuple[int, ...]) -> tuple[bool, bool, tuple[int, ...]]:
+        """Later lines before earlier ones, as programs more often run on them."""
+        return line[0] != own[0], line < own, tuple(-n for n in line) if line < own else line
+
+    for line in sorted({own, *(build.release.release[:2] for build in matrix())}, key=distance):
+        yield "=={}.{}.*".format(*line)
+
+
+def near(
+    release: Version, attempt: Attempt, request: Request, matrix: Callable[[], Matrix]
+) -> Plan:
+    """The same release, else the same line, else the nearest line that has no defect."""
+    selection = request.selection
+    for line in _lines_by_distance(release, matrix):
+        narrow = selection._replace(paddle=selection.paddle & SpecifierSet(line))
+        with suppress(NothingFits):
+            plan = around_defects(attempt, request._replace(selection=narrow, explains=False))
+            is_a_fallback = plan.group.gpus and not plan.build.is_gpu
+            if not is_a_fallback and not any(each.is_paddles for each in plan.defects):
+                return plan
+    return around_defects(attempt, request)

@@ -1,0 +1,71 @@
+"""From a program's files to the releases that have all the names that it uses."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path as File
+
+from packaging.version import Version
+
+from paddle_fit.events import Reporter
+from paddle_fit.model.message import Message
+from paddle_fit.model.program import Bound, Lack, Program
+from paddle_fit.program import names
+from paddle_fit.program.parsing import parse
+from paddle_fit.program.sources import files_under, pieces_of
+from paddle_fit.program.uses import Path, Reader
+
+_STATIC_INPUTS = {("paddle", "fluid", "data"), ("paddle", "fluid", "layers", "data")}
+
+
+def _read(file: File, reporter: Reporter) -> Reader:
+    reader = Reader()
+    try:
+        for prefix, text in pieces_of(file, reporter):
+            if tree := parse(text):
+                reader.read(tree, prefix)
+            else:
+                reporter.warn(Message("program.not-python", path=prefix.rstrip(":")))
+        reader.finish()
+    except RecursionError:
+        reporter.warn(Message("program.too-deep", path=file))
+    return reader
+
+
+def _bound(package: str, readers: Iterable[Reader], supplied: set[Path]) -> Bound:
+    places: dict[tuple[Path, frozenset[Version]], list[str]] = defaultdict(list)
+    for reader in readers:
+        in_this_file: dict[tuple[Path, frozenset[Version]], str] = {}
+        for (path, guarded), place in reader.uses.items():
+            for length, missing in names.lacking(path) if path[0] == package else ():
+                if length > guarded and path[:length] not in supplied:
+                    in_this_file.setdefault((path[:length], missing), place)
+        for key, place in in_this_file.items():
+            places[key].append(place)
+    commonest_first = sorted(places.items(), key=lambda item: -len(item[1]))
+    lacks = [
+        (Lack(names.spelled(path), found[0], len(found)), missing)
+        for (path, missing), found in commonest_first
+    ]
+    return Bound(
+        {
+            release: tuple(lack for lack, missing in lacks if release in missing)
+            for release in names.releases_of(package)
+        }
+    )
+
+
+def read_program(paths: Sequence[str], reporter: Reporter) -> Program:
+    every = (_read(file, reporter) for file in files_under(paths, reporter))
+    readers = [reader for reader in every if reader.mentioned]
+    mentioned = {path for reader in readers for path in reader.mentioned}
+    supplied = {path for reader in readers for path in reader.assigned}
+    inputs = (place for e in readers for use, place in e.uses.items() if use.path in _STATIC_INPUTS)
+    uses_ocr = any(path[0] == "paddleocr" for path in mentioned)
+    return Program(
+        _bound("paddle", readers, supplied),
+        _bound("paddleocr", readers, supplied) if uses_ocr else None,
+        len(readers),
+        None if ("paddle", "enable_static") in mentioned else next(inputs, None),
+    )

@@ -1,0 +1,68 @@
+"""Which releases have which names, from ``data/names.json.gz``."""
+
+from __future__ import annotations
+
+import gzip
+import json
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from packaging.version import Version
+
+from paddle_fit import facts
+
+PACKAGES = ("paddle", "paddleocr")
+KEYWORDS, RESULT = "(=)", "()"
+"""After a function's name, these stand for its keywords and for what it returns."""
+_ANY = "*"
+
+
+@cache
+def _tables() -> Any:
+    return json.loads(gzip.decompress((facts.DATA / "names.json.gz").read_bytes()))
+
+
+@cache
+def releases_of(package: str) -> list[Version]:
+    return list(map(Version, _tables()[package]["releases"]))
+
+
+@cache
+def _module(package: str, module: str) -> dict[str, frozenset[Version]]:
+    found, releases = {}, releases_of(package)
+    for spans, names in _tables()[package]["modules"].get(module, {}).items():
+        ends = (map(int, span.split("-")) for span in spans.split(","))
+        having = frozenset(each for first, last in ends for each in releases[first : last + 1])
+        found.update(dict.fromkeys(names.split(" "), having))
+    return found
+
+
+def lacking(path: Sequence[str]) -> Iterator[tuple[int, frozenset[Version]]]:
+    """For each start of the path, by its length: the releases in which that is what is missing.
+
+    A name that no release has is not judged: it may be made at run time, or be the user's own.
+    """
+    gone: frozenset[Version] = frozenset()
+    for length in range(2, len(path) + 1):
+        names = _module(path[0], ".".join(path[: length - 1]))
+        if having := names.get(path[length - 1]):
+            missing = names[""] - having - names.get(_ANY, frozenset()) - gone
+            gone |= missing
+            if missing:
+                yield length, missing
+
+
+def having(path: Sequence[str]) -> list[Version]:
+    """The releases that are known to have all of it."""
+    known = _module(path[0], ".".join(path[:-1])).get(path[-1], frozenset())
+    return sorted(known.difference(*(missing for _, missing in lacking(path))))
+
+
+def spelled(path: Sequence[str]) -> str:
+    """As it is written in a program."""
+    text = ".".join(path)
+    head, is_keyword, keyword = text.partition(f"{KEYWORDS}.")
+    return (f"{head}({keyword}=...)" if is_keyword else text).replace(
+        "paddleocr.PaddleOCR(", "PaddleOCR("
+    )

@@ -1,0 +1,269 @@
+"""The names of Paddle and PaddleOCR that one file cannot run without."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from paddle_fit.program.names import KEYWORDS, PACKAGES, RESULT
+
+Path = tuple[str, ...]
+_PROBE = re.compile(
+    r"hasattr\(|getattr\(|find_spec\(|\bdir\(|TYPE_CHECKING|compiled_with_(?!cuda)|(?i:version|_ver\b)"
+)
+"""A condition that asks what is installed."""
+_ABSENCE = {"ImportError", "ModuleNotFoundError", "AttributeError"}
+_ANYTHING = {"Exception", "BaseException"}
+_EXITS = ("sys.exit", "exit", "quit", "os._exit")
+_SHORT_TRY = 3
+"""A longer block that catches everything is a program's last resort, and no fallback."""
+
+
+class Use(NamedTuple):
+    path: Path
+    guarded: int = 0
+    """So many of its first names may be missing: the program has a fallback for that."""
+
+
+def _names_in(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def _gives_up(handler: ast.ExceptHandler) -> bool:
+    last = handler.body[-1]
+    call = last.value if isinstance(last, ast.Expr) else None
+    return isinstance(last, ast.Raise) or (
+        isinstance(call, ast.Call) and ast.unparse(call.func) in _EXITS
+    )
+
+
+def _tolerates_absence(caught: set[str], body: Sequence[ast.stmt]) -> bool:
+    only_imports = all(isinstance(e, (ast.Import, ast.ImportFrom, ast.Assign)) for e in body)
+    is_short = sum(isinstance(e, ast.stmt) for s in body for e in ast.walk(s)) <= _SHORT_TRY
+    is_probe = is_short and not any(isinstance(each, ast.FunctionDef) for each in body)
+    catches_all = bool(caught & _ANYTHING) or (is_probe and "TypeError" in caught)
+    return bool(caught & _ABSENCE) or (catches_all and (is_probe or only_imports))
+
+
+class Reader(ast.NodeVisitor):
+    """Follows names through imports and assignments. ``read`` may be called for cell after cell."""
+
+    def __init__(self) -> None:
+        self.uses: dict[Use, str] = {}
+        """Each with its first place."""
+        self.mentioned: set[Path] = set()
+        """Guarded ones too."""
+        self.assigned: set[Path] = set()
+        """What the program itself puts into a module."""
+        self._aliases: ChainMap[str, Use | None] = ChainMap()
+        self._probes: set[str] = set()
+        self._guard, self._prefix = 0, ""
+        self._later: list[tuple[ast.AST, ChainMap[str, Use | None], int, str]] = []
+
+    def read(self, tree: ast.Module, prefix: str) -> None:
+        self._prefix = prefix
+        self._block(tree.body)
+
+    def finish(self) -> None:
+        """A function's body sees the names that are bound after it, so it is read last."""
+        while self._later:
+            node, self._aliases, self._guard, self._prefix = self._later.pop(0)
+            self.generic_visit(node)
+
+    @contextmanager
+    def _guarded(self, applies: bool = True) -> Iterator[None]:
+        self._guard += applies
+        yield
+        self._guard -= applies
+
+    def _block(self, statements: Iterable[ast.stmt]) -> None:
+        before = self._guard
+        for each in statements:
+            self.visit(each)
+            # What follows is the other branch.
+            if isinstance(each, ast.If) and isinstance(each.body[-1], ast.Return):
+                self._guard += self._is_probe(each.test)
+        self._guard = before
+
+    def generic_visit(self, node: ast.AST) -> None:
+        for _, value in ast.iter_fields(node):
+            if isinstance(value, list):
+                if value and isinstance(value[0], ast.stmt):
+                    self._block(value)
+                else:
+                    for each in value:
+                        if isinstance(each, ast.AST):
+                            self.visit(each)
+            elif isinstance(value, ast.AST):
+                self.visit(value)
+
+    def _note(self, use: Use, node: ast.AST) -> None:
+        self.mentioned.add(use.path)
+        if not self._guard:
+            self.uses.setdefault(use, f"{self._prefix}{getattr(node, 'lineno', 1)}")
+
+    def _bind(self, name: str, use: Use | None) -> None:
+        earlier = self._aliases.get(name)
+        if use and self._guard:
+            use = Use(use.path, len(use.path))
+            if (
+                earlier and earlier.path != use.path
+            ):  # Which of the two it is depends on the release.
+                use = None
+        elif self._guard:
+            return  # ``fluid = None`` as the fallback leaves the uses of the real one.
+        scope = self._aliases.maps[-1] if "." in name else self._aliases.maps[0]
+        scope[name] = use
+
+    def _import(self, name: str, path: Path, bound: Path, node: ast.AST) -> None:
+        is_ours = path[0] in PACKAGES
+        if is_ours:
+            self._note(Use(path), node)
+        self._bind(name, Use(bound) if is_ours else None)
+
+    def visit_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            path = tuple(alias.name.split("."))
+            self._import(alias.asname or path[0], path, path if alias.asname else path[:1], node)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
+        module = ("",) if node.level else tuple((node.module or "").split("."))
+        for alias in node.names:
+            path = module if alias.name == "*" else (*module, alias.name)
+            self._import(alias.asname or alias.name, path, path, node)
+
+    def _meaning(self, node: ast.AST) -> Use | None:
+        if isinstance(node, ast.Name):
+            return self._aliases.get(node.id)
+        if isinstance(node, ast.Attribute):
+            if isinstance(node.value, ast.Name) and (
+                held := self._aliases.get(f"{node.value.id}.{node.attr}")
+            ):
+                return held
+            base = self._meaning(node.value)
+            return base and base._replace(path=(*base.path, node.attr))
+        if isinstance(node, ast.Call):
+            first = node.args[0] if node.args else None
+            is_import = getattr(node.func, "attr", getattr(node.func, "id", "")) == "import_module"
+            if is_import and isinstance(first, ast.Constant) and isinstance(first.value, str):
+                path = tuple(first.value.split("."))
+                return Use(path) if path[0] in PACKAGES else None
+            called = self._meaning(node.func)
+            if called and called.path[0] == "paddleocr":
+                return called._replace(path=(*called.path[:-1], called.path[-1] + RESULT))
+        return None
+
+    def visit_Name(self, node: ast.Name) -> None:
+        if isinstance(node.ctx, ast.Store):
+            self._bind(node.id, None)
+
+    def visit_Constant(self, node: ast.Constant) -> None:
+        pass
+
+    def visit_Attribute(self, node: ast.Attribute) -> None:
+        if use := self._meaning(node):
+            if isinstance(node.ctx, ast.Store):
+                self.assigned.add(use.path)
+            else:
+                self._note(use, node)
+        inner = node.value
+        while isinstance(inner, ast.Attribute):
+            inner = inner.value
+        self.visit(inner)
+
+    def visit_Call(self, node: ast.Call) -> None:
+        if use := self._meaning(node):
+            self._note(use, node)
+        if (called := self._meaning(node.func)) and called.path[0] == "paddleocr":
+            for each in (each for each in node.keywords if each.arg):
+                path = (*called.path[:-1], called.path[-1] + KEYWORDS, str(each.arg))
+                self._note(called._replace(path=path), each)
+        self.generic_visit(node)
+
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> None:
+        if node.value is None:
+            return
+        self.visit(node.value)
+        use = self._meaning(node.value)
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            if (
+                use
+                and isinstance(target, (ast.Name, ast.Attribute))
+                and not (isinstance(target, ast.Attribute) and self._meaning(target.value))
+            ):
+                self._bind(ast.unparse(target), use)
+            else:
+                self.visit(target)
+            is_flag = isinstance(node.value, (ast.Compare, ast.BoolOp, ast.Call, ast.UnaryOp))
+            is_set_by_a_try = self._guard and isinstance(node.value, ast.Constant)
+            if isinstance(target, ast.Name) and (
+                is_set_by_a_try or (is_flag and self._is_probe(node.value))
+            ):
+                self._probes.add(target.id)
+
+    visit_AnnAssign = visit_Assign
+
+    def _is_probe(self, test: ast.AST) -> bool:
+        for node in ast.walk(test):
+            if isinstance(node, ast.Name) and node.id in self._probes:
+                return True
+            word = getattr(node, "attr", None) or getattr(node, "id", None)
+            if word and _PROBE.search(f"{word}("):
+                return True
+        return False
+
+    def visit_If(self, node: ast.If | ast.IfExp) -> None:
+        with self._guarded(self._is_probe(node.test)):
+            self.generic_visit(node)
+
+    visit_IfExp = visit_If
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> None:
+        with self._guarded(self._is_probe(node.values[0])):
+            self.generic_visit(node)
+
+    def visit_Try(self, node: ast.Try) -> None:
+        guards = any(
+            _tolerates_absence(_names_in(each.type) if each.type else _ANYTHING, node.body)
+            and not _gives_up(each)
+            for each in node.handlers
+        )
+        with self._guarded(guards):
+            for block in (node.body, node.orelse, *(each.body for each in node.handlers)):
+                self._block(block)
+        self._block(node.finalbody)
+
+    def visit_With(self, node: ast.With) -> None:
+        opened = [
+            _names_in(item.context_expr)
+            | {getattr(getattr(item.context_expr, "func", None), "attr", "")}
+            for item in node.items
+        ]
+        guards = any(
+            "suppress" in names and _tolerates_absence(names, node.body) for names in opened
+        )
+        with self._guarded(guards):
+            self.generic_visit(node)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> None:
+        arguments = [each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)]
+        inner = self._aliases.new_child(dict.fromkeys(arguments))
+        self._later.append((node, inner, self._guard, self._prefix))
+        if not isinstance(node, ast.Lambda):
+            self._bind(node.name, None)
+
+    visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> None:
+        """Its methods do not see the names that its body binds."""
+        outer, waiting = self._aliases, len(self._later)
+        self._aliases = outer.new_child()
+        self.generic_visit(node)
+        for _, scope, _, _ in self._later[waiting:]:
+            scope.maps[:] = [each for each in scope.maps if each is not self._aliases.maps[0]]
+        self._aliases = outer
+        self._bind(node.name, None)

@@ -1,0 +1,119 @@
+"""The known defects, measured and reported, and which of them a set of releases has."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from paddle_fit import facts
+from paddle_fit.model.build import CPU_PROJECT, Build
+from paddle_fit.model.defect import Defect
+from paddle_fit.model.dependency import Dependency
+from paddle_fit.model.message import Message
+from paddle_fit.model.platform import LINUX, WINDOWS
+
+
+def _requirement(text: str) -> tuple[str, SpecifierSet]:
+    name = text[: min(text.index(sign) for sign in "<>=" if sign in text)]
+    return name, SpecifierSet(text[len(name) :])
+
+
+def _defect(entry: dict[str, Any]) -> Defect:
+    stage, beside = entry.get("stage"), entry.get("beside", ())
+    culprit = entry.get("culprit", CPU_PROJECT)
+    if stage:
+        where = stage.partition(":")[2 if stage.startswith("run:") else 0]
+        symptom = Message(f"defect.in-{where}", error=entry["error"], beside=beside)
+    else:
+        symptom = Message(f"defect.{entry['id']}", source=entry["source"])
+    # The measurements are of the x86 CPU's kernels, which a program with a GPU does not use.
+    is_in_kernels = culprit == CPU_PROJECT and entry.get("cause") == "known-defect" and stage
+    return Defect(
+        paddle=SpecifierSet(entry["paddle"]),
+        beside=tuple(map(_requirement, beside)),
+        culprit=culprit,
+        works=entry.get("works"),
+        symptom=symptom,
+        cause=entry.get("cause", "python-dependency"),
+        stage=stage,
+        error=entry.get("error"),
+        platforms=(LINUX, WINDOWS) if is_in_kernels else tuple(entry.get("platforms", ())),
+        cuda="none" if is_in_kernels else entry.get("cuda"),
+    )
+
+
+@cache
+def known() -> list[Defect]:
+    files = ("compatibility.json", "defects.json")
+    return [_defect(entry) for name in files for entry in facts.load(name)["defects"]]
+
+
+def found_in(build: Build, versions: Mapping[str, Version]) -> list[Defect]:
+    """One for each thing to change: PaddleOCR and the PaddleX under it fail alike."""
+    found: dict[tuple[str, str | None], Defect] = {}
+    for each in known():
+        if each.is_met_by(versions) and each.is_in(build):
+            found.setdefault((each.culprit, each.works), each)
+    return list(found.values())
+
+
+def is_used(stage: str, installed: Collection[str]) -> bool:
+    """Whether something installed takes the path that this stage of the check takes."""
+    kind = stage.partition(":")[0]
+    users = facts.load("constraints.json")["users_of"].get(kind)
+    return users is None or any(name in installed for name in users)
+
+
+def matters(defect: Defect, installed: Collection[str]) -> bool:
+    return is_used(defect.stage or "", installed)
+
+
+def shunned(build: Build, name: str) -> list[SpecifierSet]:
+    """The releases of a package that fail beside this build, whatever else is there."""
+    alone = (each for each in known() if each.culprit == name and len(each.beside) == 1)
+    return [each.beside[0][1] for each in alone if each.is_in(build)]
+
+
+def edges_of(name: str) -> list[str]:
+    """The versions of a package at which a defect begins or ends."""
+    ranges = (specifier for each in known() for other, specifier in each.beside if other == name)
+    return [clause.version for specifier in ranges for clause in specifier]
+
+
+def avoiding(defect: Defect) -> Dependency:
+    """For a defect whose culprit is not Paddle."""
+    works, why = defect.works or "", Message("defect.otherwise", symptom=defect.symptom)
+    return Dependency(defect.culprit, defect.culprit + works, SpecifierSet(works), why=why)
+
+
+def bounds(build: Build, versions: Mapping[str, Version]) -> Iterator[Dependency]:
+    """What keeps pip, too, away from the defects that these releases avoid."""
+    for each in known():
+        is_near = not each.is_paddles and each.is_met_by(versions, each.culprit)
+        if is_near and each.is_in(build):
+            bound = avoiding(each)
+            if bound.specifier.contains(versions[each.culprit], prereleases=True):
+                yield bound
+
+
+def known_to_pass(versions: Mapping[str, Version]) -> list[Version]:
+    """The releases of Paddle that passed the check beside these companions. Empty if untried."""
+    measured = facts.load("compatibility.json")
+    passing = list(map(Version, measured["paddles"]))
+    for name in versions.keys() & {row["package"] for row in measured["sets"]}:
+        spans = [
+            span
+            for row in measured["sets"]
+            if row["package"] == name and _within(versions[name], row["releases"])
+            for span in row["paddle"]
+        ]
+        passing = [each for each in passing if any(_within(each, span) for span in spans)]
+    return passing
+
+
+def _within(version: Version, ends: list[str]) -> bool:
+    return Version(ends[0]) <= version <= Version(ends[1])
