@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -116,6 +117,9 @@ class Package:
             elif ast.unparse(node).startswith(("__all__.append", "__all__.extend")):
                 space.lists.setdefault("__all__", []).extend(self._strings(node, space))
         text = self.files[module][1] or b""
+        for declared in re.findall(rb"(?m)^\s+global +([\w, ]+)", text):
+            for name in declared.decode().split(","):
+                space.names.setdefault(name.strip(), None)
         makes_names = b"globals()[" in text or b"globals().update" in text
         if makes_names:
             space.names.update(

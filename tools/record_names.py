@@ -6,6 +6,7 @@ The Python files of one Linux wheel of each release on PyPI are read, and never 
 from __future__ import annotations
 
 import ast
+import gc
 import gzip
 import json
 import re
@@ -69,9 +70,8 @@ def _names_in(package: Package, top: str) -> Names:
     children, found = package.children(), {}
 
     def own(module: str) -> set[str]:
-        names = package.namespace(module).names
-        ours = {name for name, source in names.items() if (source or top).startswith(top)}
-        return {name for name in ours | children[module] if not name.startswith("__")}
+        names = package.namespace(module).names.keys() | children[module]
+        return {name for name in names if not name.startswith("__")}
 
     for module in package.files:
         if not package.namespace(module).is_open and not re.search(_NO_API, module):
@@ -160,7 +160,7 @@ def _table(http: Http, links: dict[Version, Link], top: str) -> dict[str, object
     for index, release in enumerate(releases):
         link = links[release]
         for module, names in remembered(
-            http, link, "names", partial(_read, http, link, top)
+            http, link, "module names", partial(_read, http, link, top)
         ).items():
             for name in ("", *names):
                 having[module][name].append(index)
@@ -174,6 +174,7 @@ def _table(http: Http, links: dict[Version, Link], top: str) -> dict[str, object
 
 
 def main() -> None:
+    gc.set_threshold(1_000_000)  # Collecting among the syntax trees would take half of the time.
     http = pypi()
     paddles = {
         release_of(str(version)): links[-1]

@@ -24,9 +24,9 @@ def read_plainly(command: Command, arguments: Sequence[str]) -> dict[str, Any] |
         name, has_value, value = word.partition("=") if word[:2] == "--" else (word, "", "")
         if not word.startswith("-") or word == "-":
             positionals.append(word)
-        elif name not in keys or (has_value and FLAGS[keys[name]].metavar is None):
+        elif (key := keys.get(name, "")) not in FLAGS or (has_value and FLAGS[key].metavar is None):
             return None
-        elif FLAGS[key := keys[name]].metavar is None:
+        elif FLAGS[key].metavar is None:
             given[key] = True
         elif (found := value if has_value else next(words, None)) is None:
             return None

@@ -199,7 +199,9 @@ class Adviser:
                 paddle = str(*found) if len(found) == 1 and self._release else None
         elif cause in _NEEDS_A_GPU[1:] or self._seen.wanted:
             paddle = fix.paddle  # Nothing shows that the same release has a build that would do.
-        command = self._command("paddle-fit", "install", *(["--paddle", paddle.removeprefix("==")] if paddle else []))
+        command = self._command(
+            "paddle-fit", "install", *(["--paddle", paddle.removeprefix("==")] if paddle else [])
+        )
         id = "fix.system-unknown" if self._target.gpus else "fix.install-there"
         steps: list[object] = [
             Message(id, command=command),

@@ -85,7 +85,9 @@ def _by_the_rules(seen: LogFacts, hits: Hits, builds: list[Build]) -> Iterator[F
     shown = [hits[name][0].line for name in _GPU_CLUES if name in hits]
     line, cuda = shown[0] if shown else "", seen.runtime
     # A GPU that is only named in someone's prose may not be the one that was used.
-    is_in_use = "device" in hits or (shown and (GPU_PROJECT in seen.packages or "gpu_build" in hits))
+    is_in_use = "device" in hits or (
+        shown and (GPU_PROJECT in seen.packages or "gpu_build" in hits)
+    )
     beyond = [
         g for g in seen.gpus if cuda and cuda.major and not can_target(cuda, g.capability.arch)
     ]

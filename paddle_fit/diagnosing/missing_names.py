@@ -37,7 +37,7 @@ def _finding(path: tuple[str, ...], line: str, seen: LogFacts) -> Finding | None
     every = names.releases_of(package)
     if not having:
         return None
-    bound = Bound({each: () if each in having else (Lack(name, ""),) for each in every})
+    bound = Bound.of(Lack(name, "", having=frozenset(having)), every)
     project = "paddlepaddle" if package == "paddle" else package
     releases = f"{project}{bound.specifier}"
     if package == "paddleocr":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ class Lack(NamedTuple):
     place: str
     """Its first use: ``train.py:3``."""
     files: int = 1
+    having: frozenset[Version] = frozenset()
 
     def __str__(self) -> str:
         return f"{self.name} ({self.place})"
@@ -30,6 +31,11 @@ class Bound(NamedTuple):
 
     lacks: Mapping[Version, tuple[Lack, ...]]
     """Oldest release first."""
+
+    @classmethod
+    def of(cls, lack: Lack, releases: Iterable[Version]) -> Bound:
+        """For that one name."""
+        return cls({each: () if each in lack.having else (lack,) for each in releases})
 
     def judged_as(self, release: Version) -> Version:
         """A release that is not recorded is taken to be like the one before it."""

@@ -6,48 +6,37 @@ from collections.abc import Iterator, Sequence
 
 from paddle_fit.errors import NothingFits
 from paddle_fit.events import Reporter
+from paddle_fit.model.build import CPU_PROJECT
 from paddle_fit.model.inputs import Inputs, UserRequirement, parse_requirement
 from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Plan
-from paddle_fit.model.program import Bound, Lack, Program
+from paddle_fit.model.program import Bound, Program
 from paddle_fit.model.request import Request
 from paddle_fit.resolver.advice import crossing
 
 _MOST_LISTED = 8
 
 
-def _era_of(lack: Lack, bound: Bound) -> Bound:
-    return Bound(
-        {each: tuple(e for e in lacks if e == lack) for each, lacks in bound.lacks.items()}
-    )
-
-
 def _mixed(name: str, bound: Bound) -> NothingFits:
     """Names two uses that no release has together, and what stands against the nearest."""
     nearest = bound.nearest
     lacks = bound.lacks[nearest.allowed[-1]]
-    era = _era_of(lacks[0], bound)
-    others = [lack for release in reversed(era.allowed) for lack in bound.lacks[release]]
-    excluding = (e for e in others if all(e in bound.lacks[release] for release in era.allowed))
-    pair = [lacks[0], *filter(None, [next(excluding, others[0] if others else None)])]
-    eras = [(lack, _era_of(lack, bound)) for lack in pair]
+    others = [lack for release in sorted(lacks[0].having) for lack in bound.lacks[release]]
+    others.sort(key=lambda lack: len(lack.having & lacks[0].having))
+    eras = [(lack, Bound.of(lack, bound.lacks)) for lack in (lacks[0], *others[:1]) if lack.having]
+    way_on = "program.take-the-nearest" if name == CPU_PROJECT else "program.pin-the-nearest"
     return NothingFits(
         Message("program.mixed", name=name),
         [
-            Message("program.era", releases=f"{name}{e.specifier}", lack=lack)
-            for lack, e in eras
-            if e.allowed
-        ],
-        [
+            *(Message("program.era", releases=name + e.specifier, lack=lack) for lack, e in eras),
             Message(
                 "program.nearest",
-                name=name,
-                specifier=nearest.specifier,
+                releases=name + nearest.specifier,
                 count=len(lacks),
                 lacks=lacks[:_MOST_LISTED],
             ),
-            Message("program.mend"),
         ],
+        [Message("program.mend"), Message(way_on, specifier=nearest.specifier)],
     )
 
 

@@ -45,7 +45,7 @@ def _bound(package: str, readers: Iterable[Reader], supplied: set[Path]) -> Boun
             places[key].append(place)
     commonest_first = sorted(places.items(), key=lambda item: -len(item[1]))
     lacks = [
-        (Lack(names.spelled(path), found[0], len(found)), missing)
+        (Lack(names.spelled(path), found[0], len(found), frozenset(names.having(path))), missing)
         for (path, missing), found in commonest_first
     ]
     return Bound(

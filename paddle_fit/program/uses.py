@@ -13,9 +13,11 @@ from paddle_fit.program.names import KEYWORDS, PACKAGES, RESULT
 
 Path = tuple[str, ...]
 _PROBE = re.compile(
-    r"hasattr\(|getattr\(|find_spec\(|\bdir\(|TYPE_CHECKING|compiled_with_(?!cuda)|(?i:version|_ver\b)"
+    r"^(hasattr|getattr|find_spec|dir|TYPE_CHECKING|__version__|full_version)$|compiled_with_(?!cuda)"
+    r"|(?i:(paddle|fluid|pd|ocr)\w*_ver|version\w*_(paddle|fluid|pd|ocr))"
 )
-"""A condition that asks what is installed."""
+"""A name in a condition that asks what is installed."""
+_INSPECTORS = ("hasattr", "getattr", "dir")
 _ABSENCE = {"ImportError", "ModuleNotFoundError", "AttributeError"}
 _ANYTHING = {"Exception", "BaseException"}
 _EXITS = ("sys.exit", "exit", "quit", "os._exit")
@@ -70,6 +72,14 @@ class Reader(ast.NodeVisitor):
 
     def finish(self) -> None:
         """A function's body sees the names that are bound after it, so it is read last."""
+        functions, outermost = list(self._later), self._aliases.maps[-1]
+        self._read_functions()
+        # One method may use the ``self.ocr`` that a later one makes.
+        if any("." in name for name in outermost):
+            self._later = functions
+            self._read_functions()
+
+    def _read_functions(self) -> None:
         while self._later:
             node, self._aliases, self._guard, self._prefix = self._later.pop(0)
             self.generic_visit(node)
@@ -198,21 +208,27 @@ class Reader(ast.NodeVisitor):
                 self._bind(ast.unparse(target), use)
             else:
                 self.visit(target)
-            is_flag = isinstance(node.value, (ast.Compare, ast.BoolOp, ast.Call, ast.UnaryOp))
             is_set_by_a_try = self._guard and isinstance(node.value, ast.Constant)
-            if isinstance(target, ast.Name) and (
-                is_set_by_a_try or (is_flag and self._is_probe(node.value))
-            ):
+            if isinstance(target, ast.Name) and (is_set_by_a_try or self._is_probe(node.value)):
                 self._probes.add(target.id)
 
     visit_AnnAssign = visit_Assign
+
+    def _asks_of_another(self, word: str, test: ast.AST) -> bool:
+        """``hasattr(self, "x")`` says nothing of the release."""
+        return word in _INSPECTORS and not any(map(self._meaning, ast.walk(test)))
 
     def _is_probe(self, test: ast.AST) -> bool:
         for node in ast.walk(test):
             if isinstance(node, ast.Name) and node.id in self._probes:
                 return True
             word = getattr(node, "attr", None) or getattr(node, "id", None)
-            if word and _PROBE.search(f"{word}("):
+            if word and _PROBE.search(word) and not self._asks_of_another(word, test):
+                return True
+            called = node.func if isinstance(node, ast.Call) else None
+            if "version" in getattr(called, "attr", getattr(called, "id", "")).lower():
+                return True
+            if word == "version" and self._meaning(node):
                 return True
         return False
 

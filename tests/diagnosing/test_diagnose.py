@@ -114,3 +114,85 @@ def test_no_pattern_repeats_without_bound(entry):
 def test_fuzzed_logs_give_known_causes(pieces, noise):
     causes = {entry["cause"] for entry in TABLE["signature"]}
     assert first_cause(noise.join(piece.encode() for piece in pieces)) in {None, *causes}
+
+
+def first_finding(log):
+    return paddle_fit.diagnose(log)["findings"][0]
+
+
+DEVICE = "GPU Compute Capability: {}, Driver API Version: 12.9, Runtime API Version: {}\n"
+NO_KERNEL = (
+    DEVICE.format("6.0", "11.8") + "no kernel image is available for execution on the device\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("line", "platform"),
+    [
+        ('File "F:\\work\\a.py"  (at ../paddle/phi/x.cc:1)', "linux"),
+        ('File "F:\\work\\a.py"', "windows"),
+        ('File "D:/env/Lib/site-packages/paddle/a.py"', "windows"),
+        ('C:\\> ssh box\nFile "/env/lib/site-packages/paddle/a.py"', "linux"),
+        ('File "/Users/a/env/lib/site-packages/paddle/a.py"', "macos"),
+        ("paddlepaddle-2.3.1-cp310-cp310-manylinux1_x86_64.whl is not a supported wheel", None),
+        ('requires x; platform_system == "Linux"', None),
+    ],
+)
+def test_the_system_is_read_from_the_strongest_sign(line, platform):
+    assert paddle_fit.diagnose(line)["facts"]["platform"] == platform
+
+
+def test_an_unknown_system_gets_no_wheel():
+    fix = first_finding(NO_KERNEL)["fix"]
+    assert ".whl" not in fix and "--platform" in fix
+
+
+def test_a_repair_stays_in_the_line_and_offers_the_newest():
+    log = NO_KERNEL + "paddlepaddle-gpu 2.5.2\nPython: 3.10\nOS: ubuntu 22.04"
+    finding = first_finding(log)
+    assert "paddlepaddle_gpu-2.5.2" in finding["fix"] and "cp310" in finding["fix"]
+    assert "paddlepaddle_gpu-3." in finding["alternative"] and "--code" in finding["alternative"]
+
+
+def test_a_user_on_the_cpu_gets_no_gpu_wheel():
+    fix = first_finding("paddlepaddle 3.3.1\nConvertPirAttribute2RuntimeAttribute not support")[
+        "fix"
+    ]
+    assert "paddlepaddle==3.2.2" in fix and "gpu" not in fix
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        (DEVICE.format("12.0", "12.6") + "PaddlePaddle works well on 1 GPU.", "arch-not-compiled"),
+        (DEVICE.format("8.9", "11.2"), None),
+        ("paddlepaddle-gpu   2.6.2\nGPU 0: NVIDIA GeForce RTX 5090", "arch-not-compiled"),
+        ("paddlepaddle-gpu   2.6.2\nGPU 0: NVIDIA GeForce RTX 4090", None),
+        (
+            "paddlepaddle   3.0.0\npaddleslim   2.6.0\npaddlepaddle-gpu   3.0.0",
+            "cpu-build-installed",
+        ),
+        ("pip install paddlepaddle==3.0.0\npaddlepaddle-gpu   3.0.0", None),
+        ("paddleocr   3.1.0\npaddlepaddle   2.6.2", "python-dependency"),
+        ("paddleocr   3.4.0\npaddlepaddle   3.3.1", "known-defect"),
+        ("paddleocr   3.4.0\npaddlepaddle   3.3.1\nFileNotFoundError: a.png", None),
+        ("paddleocr   3.4.0\npaddlepaddle   3.2.2\nnumpy   2.2.6", None),
+    ],
+)
+def test_facts_alone_are_judged(log, cause):
+    assert first_cause(log) == cause
+
+
+@pytest.mark.parametrize(
+    ("error", "needs"),
+    [
+        ("No module named 'paddle.fluid'", "paddlepaddle<2.6"),
+        ("No module named 'paddle.base'", "paddlepaddle>=2.6"),
+        ("module 'paddle' has no attribute 'to_tensor'", "paddlepaddle>=2"),
+        ("module 'paddle.fluid.layers' has no attribute 'fc'", "paddlepaddle<2.5"),
+        ("cannot import name 'draw_ocr' from 'paddleocr'", "<3"),
+        ("'PaddleOCR' object has no attribute 'predict'", "paddleocr>=3"),
+    ],
+)
+def test_a_missing_name_points_the_right_way(error, needs):
+    assert f"{needs} has" in first_finding(error)["message"]

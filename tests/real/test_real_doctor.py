@@ -1,5 +1,7 @@
 import pytest
 
+from paddle_fit.processes import SCRIPTS
+
 pytestmark = pytest.mark.real
 RTX_3090 = "--source pypi --gpu 'RTX 3090' --driver 535.54.03"
 
@@ -50,3 +52,26 @@ def test_a_build_that_cannot_work_here(fit, venv, release, gpu, cause, mentions)
         "findings"
     ][0]
     assert first["cause"] == cause and mentions in first["message"]
+
+
+DETECT = """
+import sys; sys.path.insert(0, {scripts!r})
+import paddleocr, tempfile, check_programs
+((_, centres, _),) = check_programs.paddleocr(paddleocr, tempfile.mkdtemp())
+print(len(centres))
+"""
+
+
+def test_paddleocrs_detector_runs_and_the_defect_of_3_3_1_is_cured(fit, venv, monkeypatch):
+    monkeypatch.setenv("PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK", "True")
+    env, detect = venv("3.11"), DETECT.format(scripts=str(SCRIPTS))
+    flags = f"--source pypi --python {env.python} --json"
+    done = fit(f"install paddleocr --allow-cpu {flags}")
+    assert done.status == 0 and "run:paddleocr" in done.json["check"]["programs"], done.out
+    assert env.says(detect) == "1"
+    pinned = fit(f"install paddleocr --allow-cpu --paddle 3.3.1 {flags}")
+    assert pinned.causes == ["known-defect"] and "3.2.2" in pinned.json["findings"][0]["fix"]
+    assert "ConvertPirAttribute2RuntimeAttribute" in env.run("-c", detect).stderr
+    assert fit(f"doctor {flags}").causes == ["known-defect"]
+    assert fit(f"doctor --fix {flags}").json["fixed"] == ["known-defect"]
+    assert env.says(detect) == "1"

@@ -17,10 +17,12 @@ SENTENCES = {
     "lacks-more": "lacks {lack} and {count} more that the code uses",
     "mixed": "No release of {name} has all the names that the code uses.",
     "era": "Only {releases} has {lack}.",
-    "nearest": "The nearest is {name}{specifier}. It lacks {count} of them:{lacks:indented}",
+    "nearest": "The nearest is {releases}, which lacks {count} of the names: {lacks:commas}.",
     "mend": "Rewrite those, or guard them with try or hasattr. If those files are not part of the program, give --code only the files and folders that are.",
     "unread-release": "The names of Paddle {release} have not been read. They are taken to be those of {like}.",
     "static-graph": "{place} feeds a static graph as in Paddle 1. With Paddle {release}, the program must call paddle.enable_static() first; or pass --paddle 1.",
     "ocr-not-asked-for": "The code needs paddleocr{specifier}, and this plan has no PaddleOCR. Add paddleocr to the requirements.",
     "may-break": "This goes from Paddle {old} to {new}, and code written for {major}.x may break. `--code PATH` finds the releases that have all the names that your program uses.",
+    "take-the-nearest": 'Or, if that code never runs, pass --paddle "{specifier}" in place of --code.',
+    "pin-the-nearest": 'Or, if that code never runs, ask for "paddleocr{specifier}" and drop --code.',
 }
