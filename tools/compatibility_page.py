@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from html import escape
+
 from paddle_fit import facts
 from paddle_fit.console.grid import LEGEND, grid, markdown
 from paddle_fit.console.wording import say
 from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot
 from paddle_fit.model.platform import LINUX, LINUX_AARCH64, PLATFORMS
 from paddle_fit.model.versions import Capability
+from paddle_fit.resolver import defects
 from paddle_fit.stack.torch_builds import measured_builds
 
 
@@ -18,6 +21,42 @@ def _libraries() -> str:
         f"| {r['project']} | {r['from']} | {r['to']} | {Capability.from_arch(r['lowest_arch'])} |"
         for r in rows
     ]
+    return "\n".join(lines) + "\n"
+
+
+def _span(ends: list[str]) -> str:
+    return " to ".join(dict.fromkeys(ends))
+
+
+def _sets() -> str:
+    measured = facts.load("compatibility.json")
+    lines = [
+        f"The CPU builds on Linux with Python {measured['python']}, from {measured['trials']} "
+        f"trials on Paddle {_span([measured['paddles'][0], measured['paddles'][-1]])}.\n"
+        "[The Paddle that your program needs](programs.md#known-defects) gives the method.\n",
+        "| package | releases | works with Paddle | and numpy |",
+        "|---|---|---|---|",
+    ]
+    for row in measured["sets"]:
+        none = f"none: {row['errors'][0]}".replace("|", "/") if row["errors"] else "none"
+        paddles, numpys = (", ".join(map(_span, row[key])) for key in ("paddle", "numpy"))
+        paddles += f", beside `{row['with']}`" if row.get("with") else ""
+        numpys = numpys or ("its own pin" if paddles else "")
+        lines.append(
+            f"| {row['package']} | {_span(row['releases'])} | {paddles or none} | {numpys} |"
+        )
+    return "\n".join(lines) + "\n"
+
+
+def _defects() -> str:
+    lines = ["| Paddle | builds | defect | avoided by |", "|---|---|---|---|"]
+    for each in defects.known():
+        kind = {None: (), "none": ("CPU",)}.get(each.cuda, (f"CUDA {each.cuda}",))
+        builds = ", ".join((*kind, *each.platforms)) or "all"
+        cure = f"`{each.culprit}{each.works}`" if each.works else "not known"
+        lines.append(
+            f"| `{each.paddle or '*'}` | {builds} | {escape(say(each.symptom), False)} | {cure} |"
+        )
     return "\n".join(lines) + "\n"
 
 
@@ -36,7 +75,8 @@ def page() -> str:
     for platform in (LINUX, LINUX_AARCH64):
         torches = markdown(grid(measured_builds(platform))).replace("| Paddle |", "| torch |", 1)
         parts += [f"## torch on PyPI, {platform}\n", torches]
-    return "\n".join([*parts, "## The oldest GPU of NVIDIA's libraries\n", _libraries()])
+    parts += ["## The oldest GPU of NVIDIA's libraries\n", _libraries()]
+    return "\n".join([*parts, "## Sets that work\n", _sets(), "## Known defects\n", _defects()])
 
 
 if __name__ == "__main__":

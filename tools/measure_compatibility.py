@@ -69,6 +69,8 @@ class Verdicts(NamedTuple):
     paddles: Row
     numpys: Row
     """Beside the newest Paddle that it works with."""
+    too_new: tuple[Version, Outcome] | None = None
+    """The first PaddleX that a PaddleOCR fails with. The rows are for those before it."""
 
 
 class Survey:
@@ -88,6 +90,22 @@ class Survey:
         return tuple(bisected(self.paddles, lambda paddle: trial(paddle, numpy, companion), middle))
 
     def verdicts(self, companion: str) -> Verdicts:
+        """PaddleOCR 3 is a front for PaddleX, on which its early releases set no cap."""
+        found = self._verdicts(companion)
+        if PASSES in found.paddles or not companion.startswith("paddleocr==3"):
+            return found
+        sound = max(p for p, outcome in zip(self.paddles, self.alone[0]) if outcome == PASSES)
+        engines = self.laboratory.releases("paddlex", companion.partition("==")[2])
+        outcomes = bisected(
+            engines, lambda each: self.laboratory.trial(sound, None, f"{companion} paddlex=={each}")
+        )
+        if PASSES not in outcomes[:-1]:
+            return found
+        first = len(outcomes) - outcomes[::-1].index(PASSES)
+        capped = self._verdicts(f"{companion} paddlex<{engines[first]}")
+        return capped._replace(too_new=(engines[first], outcomes[first]))
+
+    def _verdicts(self, companion: str) -> Verdicts:
         for numpy in (self.sound_numpys[0], None):  # Some pin a numpy of their own.
             if set(row := self.row(numpy, companion)) != {UNINSTALLABLE}:
                 break
@@ -136,6 +154,10 @@ class Survey:
                 )
                 is_its_own = is_new and any(self.alone[0][self.paddles.index(p)] for p in paddles)
                 yield {**defect, "cause": "known-defect"} if is_its_own else defect
+        if verdicts.too_new:
+            first, outcome = verdicts.too_new
+            beside = [requirement, f"paddlex>={first}"]
+            yield self._defect(outcome, "", beside, "paddlex", f"<{first}")
         for lines, outcome in runs(self.sound_numpys, verdicts.numpys):
             if outcome != PASSES and lines[0] != self.numpys[0]:
                 beside = [requirement, "numpy" + span(lines, self.sound_numpys)]
@@ -165,6 +187,7 @@ class Survey:
             "releases": [str(run[0]), str(run[-1])],
             "paddle": passing(self.paddles, verdicts.paddles),
             "numpy": passing(self.sound_numpys, verdicts.numpys),
+            "with": verdicts.too_new and f"paddlex<{verdicts.too_new[0]}",
             "errors": errors,
         }
 

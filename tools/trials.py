@@ -28,6 +28,13 @@ PASSES: Outcome = ()
 UNINSTALLABLE: Outcome = (("install", "its requirements do not resolve"),)
 _EXTRAS = {"paddlex": "[ocr-core,ocr]"}
 """What holds the detector's requirements."""
+_UNPREJUDICED = """
+from paddle_fit import facts
+from paddle_fit.cli.main import main
+facts.load("compatibility.json")["defects"].clear()
+main()
+"""
+"""Steering around the last run's defects would hide them from this one."""
 
 
 def _error(failure: Failure) -> str:
@@ -61,7 +68,16 @@ class Laboratory:
         if not place.exists():
             subprocess.run([*uv, "venv", "--python", sys.executable, place], check=True)
         # The override sets aside what is already believed of the Paddle that a companion needs.
-        lock = [sys.executable, "-m", "paddle_fit", "lock", *requirements, "--no-hashes", "-o", "-"]
+        lock = [
+            sys.executable,
+            "-c",
+            _UNPREJUDICED,
+            "lock",
+            *requirements,
+            "--no-hashes",
+            "-o",
+            "-",
+        ]
         lock += ["--allow-cpu", "--source", "pypi", "--override", f"paddlepaddle=={paddle}"]
         lock += ["--python-version", "{}.{}".format(*sys.version_info)]
         # Early PaddleOCR 2.7 caps it below its wheels for Python 3.11, and it is slow to compile.
@@ -82,8 +98,9 @@ class Laboratory:
         return python
 
     def _run(self, paddle: Version, numpy: Version | None, companion: str | None) -> Outcome:
-        name, _, version = (companion or "").partition("==")
-        asked = [f"{name}{_EXTRAS.get(name, '')}=={version}"] if companion else []
+        first, *others = (companion or "").split(" ")
+        name, _, version = first.partition("==")
+        asked = [f"{name}{_EXTRAS.get(name, '')}=={version}", *others] if companion else []
         python = self._install(paddle, [f"numpy=={numpy}.*" if numpy else "numpy", *asked])
         if python is None:
             return UNINSTALLABLE

@@ -21,4 +21,5 @@ SENTENCES = {
     "avoided-by": "{requirement} avoids that.",
     "avoided-by-upgrade": "The lock keeps it: {requirement} avoids that, and `-P {name}` moves there.",
     "no-way-out": "No release that fits here is known to avoid that.",
+    "langchain": "cannot import PaddleX before 3.5 beside langchain 1, which has no langchain.docstore (reported: {source}; read in its wheels)",
 }
