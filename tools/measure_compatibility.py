@@ -192,6 +192,26 @@ class Survey:
         }
 
 
+def merged(defects: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One rule for releases that follow each other and fail alike."""
+    rules: list[dict[str, Any]] = []
+    for defect in defects:
+        name, _, start = defect["beside"][0].partition(">=")
+        start, comma, end = start.partition(",")
+        for rule in rules:
+            head, _, last = rule["beside"][0].rpartition(",<")
+            is_alike = {**rule, "beside": rule["beside"][1:]} == {
+                **defect,
+                "beside": defect["beside"][1:],
+            }
+            if is_alike and head.startswith(f"{name}>=") and last == start:
+                rule["beside"] = [head + comma + end, *rule["beside"][1:]]
+                break
+        else:
+            rules.append(defect)
+    return rules
+
+
 def main() -> None:
     laboratory = Laboratory()
     survey = Survey(laboratory)
@@ -208,7 +228,7 @@ def main() -> None:
         "trials": len(laboratory.asked),
     }
     parts = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in head.items()]
-    for key, rows in (("defects", defects), ("sets", sets)):
+    for key, rows in (("defects", merged(defects)), ("sets", sets)):
         lines = ",\n".join(f"    {json.dumps(row)}" for row in rows)
         parts.append(f'  "{key}": [\n{lines}\n  ]')
     write_atomically(MEASURED, "{\n" + ",\n".join(parts) + "\n}\n")

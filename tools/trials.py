@@ -40,7 +40,7 @@ main()
 def _error(failure: Failure) -> str:
     """Without what differs from one environment or release to the next."""
     text = say(failure.message.fields.get("error", failure.message))
-    return re.sub(r"\s*(\(at |\(/|\. [A-Z]).*", "", text)[:160]
+    return re.sub(r"\s*(\(at |\(/|in /|\. [A-Z]).*", "", text)[:160]
 
 
 class Laboratory:

@@ -41,8 +41,9 @@ def _finding(path: tuple[str, ...], line: str, seen: LogFacts) -> Finding | None
     project = "paddlepaddle" if package == "paddle" else package
     releases = f"{project}{bound.specifier}"
     if package == "paddleocr":
-        way = "older" if having[-1].major < every[-1].major else "newer"
-        fix = Message(f"log.{way}-paddleocr.fix", specifier=bound.specifier)
+        is_older = having[-1].major < every[-1].major
+        id = "log.older-paddleocr.fix" if is_older else "log.newer-paddleocr.fix"
+        fix = Message(id, specifier=bound.specifier)
         message = Message("log.missing-name", name=name, releases=releases)
         return Finding("python-dependency", message, fix, line) if bound.specifier else None
     is_there = seen.paddle and not bound.lacks_in(release_of(seen.paddle))

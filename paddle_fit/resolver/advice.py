@@ -184,13 +184,12 @@ def advise(
     group: Group, selection: Selection, verdicts: Sequence[Fit], attempt: Attempt
 ) -> list[Message]:
     lines: list[Message] = []
-    notes: list[Message] = []
     for change, changed in _selection_changes(selection):
         if len(lines) < 2 and (build := attempt(group, changed)):
-            lines.append(Message("advice.flags", change=change, build=build))
+            line = Message("advice.flags", change=change, build=build)
             asked = max((fit.build.release for fit in verdicts), default=None)
-            notes += crossing(None if selection.program else asked, build.release)
-    lines += notes[:1]
+            notes = list(crossing(None if selection.program else asked, build.release))
+            lines.append(Message("word.sentences", each=[line, *notes]) if notes else line)
     if any(Fault.REQUIREMENTS in fit.faults for fit in verdicts):
         return lines
     lines = _fleet_advice(group, selection, attempt) + lines

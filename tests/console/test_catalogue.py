@@ -9,6 +9,7 @@ import paddle_fit
 from paddle_fit import facts
 from paddle_fit.cli.commands import COMMANDS
 from paddle_fit.console import wording
+from tools.measure_compatibility import COMPANIONS
 
 PACKAGE = Path(paddle_fit.__file__).parent
 SENTENCES = {
@@ -31,8 +32,14 @@ def ids_in_data():
     yield from (f"advice.{each['id']}" for each in facts.load("sources.json")["elsewhere"])
     for signature in facts.load("logs.toml")["signature"]:
         yield f"log.{signature['id']}"
-        if "remedy" not in signature:
+        if not {"remedy", "paddle"} & signature.keys():
             yield f"log.{signature['id']}.fix"
+    yield from (f"defect.{each['id']}" for each in facts.load("defects.json")["defects"])
+    # A measured defect may turn up in any stage that a CPU has.
+    on_the_cpu = ("scalars", "training", "inference", "onednn")
+    yield from (f"check.{kind}" for kind in (*on_the_cpu, "half", "nccl"))
+    yield from (f"check.run-{name}" for name in constraints["companions"])
+    yield from (f"defect.in-{each}" for each in (*on_the_cpu, "module", *COMPANIONS))
     for command in COMMANDS:
         yield from (f"help.{name}" for name in (command.words[0], "-".join(command.words)))
         yield from (f"help.--{flag}" for flag in command.flags)

@@ -24,6 +24,8 @@ def test_from_a_bare_driver_to_a_checked_paddle(machine, tool):
         "imported": [],
         "beside": [],
         "failures": [],
+        "programs": [],
+        "warnings": [],
     }
     assert machine.says(CUDNN) == "8906"
     assert machine.says("import sys; print('zlib' in sys.modules)") == "True"
