@@ -53,10 +53,9 @@ def _defects() -> str:
     for each in defects.known():
         kind = {None: (), "none": ("CPU",)}.get(each.cuda, (f"CUDA {each.cuda}",))
         builds = ", ".join((*kind, *each.platforms)) or "all"
+        releases = ",".join(sorted(map(str, each.paddle), reverse=True)) or "*"
         cure = f"`{each.culprit}{each.works}`" if each.works else "not known"
-        lines.append(
-            f"| `{each.paddle or '*'}` | {builds} | {escape(say(each.symptom), False)} | {cure} |"
-        )
+        lines.append(f"| `{releases}` | {builds} | {escape(say(each.symptom), False)} | {cure} |")
     return "\n".join(lines) + "\n"
 
 

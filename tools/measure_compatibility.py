@@ -146,12 +146,11 @@ class Survey:
         for paddles, outcome in runs(self.paddles, verdicts.paddles):
             if working and outcome not in (PASSES, UNINSTALLABLE):
                 is_new = paddles[0] > working[0]
-                nearest = max(p for p in working if p < paddles[0]) if is_new else working[0]
+                earlier = [each for each in working if each < paddles[0]]
+                works = f"=={earlier[-1]}" if is_new else f">={working[0]}"
                 # Nothing is claimed of a Paddle that is yet to be measured.
-                releases = f">={paddles[0]},<={paddles[-1]}"
-                defect = self._defect(
-                    outcome, releases, [requirement], "paddlepaddle", f"=={nearest}"
-                )
+                releases = f">={paddles[0]},<={paddles[-1]}" if paddles[1:] else f"=={paddles[0]}"
+                defect = self._defect(outcome, releases, [requirement], "paddlepaddle", works)
                 is_its_own = is_new and any(self.alone[0][self.paddles.index(p)] for p in paddles)
                 yield {**defect, "cause": "known-defect"} if is_its_own else defect
         if verdicts.too_new:
