@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
 from packaging.version import Version
+
+from paddle_fit.model.message import Message
 
 
 def _short(release: Version) -> str:
@@ -89,3 +91,11 @@ class Program(NamedTuple):
             "paddlepaddle": self.paddle,
             **({"paddleocr": self.paddleocr} if self.paddleocr else {}),
         }
+
+    def account(self) -> Iterator[Message]:
+        for name, bound in self.bounds.items() if self.files else ():
+            edges = [Message("program.edge", release=each, lack=lack) for each, lack in bound.edges]
+            if edges:
+                yield Message("program.needs", name=name, specifier=bound.specifier, edges=edges)
+            else:
+                yield Message("program.any", name=name)

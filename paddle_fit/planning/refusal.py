@@ -43,6 +43,7 @@ def refusal_for(trials: Trials, matrix: Matrix) -> PaddleFitError:
         return Refusal(
             Message("advice.no-such-hash", sources=sources), (), [Message("advice.check-the-hash")]
         )
+    reasons[:0] = selection.program.account() if selection.program else ()
     if selection.channels:
         reasons.append(Message("advice.in-channel", channels=selection.channels))
     suggestions = [] if of_installed else advise(group, selection, failure.verdicts, trials.winner)

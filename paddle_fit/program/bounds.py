@@ -33,12 +33,14 @@ def _read(file: File, reporter: Reporter) -> Reader:
     return reader
 
 
-def _bound(package: str, readers: Iterable[Reader], supplied: set[Path]) -> Bound:
+def _bound(
+    package: str, readers: Iterable[Reader], supplied: set[Path], or_ignoring: bool = False
+) -> Bound:
     places: dict[tuple[Path, frozenset[Version]], list[str]] = defaultdict(list)
     for reader in readers:
         in_this_file: dict[tuple[Path, frozenset[Version]], str] = {}
         for (path, guarded), place in reader.uses.items():
-            for length, missing in names.lacking(path) if path[0] == package else ():
+            for length, missing in names.lacking(path, or_ignoring) if path[0] == package else ():
                 if length > guarded and path[:length] not in supplied:
                     in_this_file.setdefault((path[:length], missing), place)
         for key, place in in_this_file.items():
@@ -63,9 +65,13 @@ def read_program(paths: Sequence[str], reporter: Reporter) -> Program:
     supplied = {path for reader in readers for path in reader.assigned}
     inputs = (place for e in readers for use, place in e.uses.items() if use.path in _STATIC_INPUTS)
     uses_ocr = any(path[0] == "paddleocr" for path in mentioned)
+    # PaddleOCR 2 ignores the keywords of 3, so it serves only code that nothing else can run.
+    ocr = _bound("paddleocr", readers, supplied, or_ignoring=True)
+    if not ocr.allowed:
+        ocr = _bound("paddleocr", readers, supplied)
     return Program(
         _bound("paddle", readers, supplied),
-        _bound("paddleocr", readers, supplied) if uses_ocr else None,
+        ocr if uses_ocr else None,
         len(readers),
         None if ("paddle", "enable_static") in mentioned else next(inputs, None),
     )

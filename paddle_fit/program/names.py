@@ -38,16 +38,20 @@ def _module(package: str, module: str) -> dict[str, frozenset[Version]]:
     return found
 
 
-def lacking(path: Sequence[str]) -> Iterator[tuple[int, frozenset[Version]]]:
+def lacking(
+    path: Sequence[str], or_ignoring: bool = False
+) -> Iterator[tuple[int, frozenset[Version]]]:
     """For each start of the path, by its length: the releases in which that is what is missing.
 
     A name that no release has is not judged: it may be made at run time, or be the user's own.
+    ``or_ignoring`` adds the releases that would take a keyword and do nothing with it.
     """
     gone: frozenset[Version] = frozenset()
     for length in range(2, len(path) + 1):
         names = _module(path[0], ".".join(path[: length - 1]))
         if having := names.get(path[length - 1]):
-            missing = names[""] - having - names.get(_ANY, frozenset()) - gone
+            missing = names[""] - having - gone
+            missing -= frozenset() if or_ignoring else names.get(_ANY, frozenset())
             gone |= missing
             if missing:
                 yield length, missing

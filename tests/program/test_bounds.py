@@ -122,6 +122,8 @@ def test_a_notebook_is_read_cell_after_cell():
     [
         ("PaddleOCR(lang='en', use_angle_cls=True).ocr(image)", ""),
         ("PaddleOCR(use_gpu=False)", "<3"),
+        ("PaddleOCR(use_textline_orientation=True)", ">=3"),
+        ("PaddleOCR(use_textline_orientation=True, use_gpu=False)", "<3"),
         ("o = PaddleOCR()\ndef f():\n o.ocr(image, cls=True)", "<3"),
         ("class A:\n def f(self): self.o.predict(x)\n def g(self): self.o = PaddleOCR()", ">=3"),
         ("from paddleocr import draw_ocr", "<3"),

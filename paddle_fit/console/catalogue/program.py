@@ -10,7 +10,7 @@ SENTENCES = {
     "not-python": "{path} was not read: it is not Python.",
     "too-deep": "{path} was read only in part: it is nested too deeply.",
     "unused": "No file in {paths:or} uses Paddle or PaddleOCR, so --code changes nothing.",
-    "needs": "The code needs {name}{specifier}:{edges:indented}",
+    "needs": "The code needs {name}{specifier}: {edges:clauses}.",
     "edge": "{release} lacks {lack}",
     "any": "The code uses no name that any release of {name} lacks.",
     "lacks": "lacks {lacks:and}, which the code uses",

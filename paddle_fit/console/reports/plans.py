@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from paddle_fit.console.report import Report, said, table
@@ -59,15 +59,6 @@ def _code_data(program: Program) -> dict[str, Any]:
     }
 
 
-def _needs_of_code(program: Program) -> Iterator[Message]:
-    for name, bound in program.bounds.items() if program.files else ():
-        edges = [Message("program.edge", release=each, lack=lack) for each, lack in bound.edges]
-        if edges:
-            yield Message("program.needs", name=name, specifier=bound.specifier, edges=edges)
-        else:
-            yield Message("program.any", name=name)
-
-
 def plan_data(resolution: Resolution) -> dict[str, Any]:
     plan = resolution.only
     return {
@@ -98,7 +89,7 @@ def account(plan: Plan, steps: Sequence[Message], with_bounds: bool = False) -> 
     build, coverage = plan.build, plan.build.coverage
     told = [Message("report.target", target=target) for target in plan.group]
     told += [Message("word.indented", line=note) for note in plan.group.notes]
-    told += _needs_of_code(plan.program) if plan.program else ()
+    told += plan.program.account() if plan.program else ()
     if build.fetched:
         told.append(Message("report.chosen", build=build, source=build.source))
     else:
