@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path as File
@@ -16,6 +18,7 @@ from paddle_fit.program.parsing import parse
 from paddle_fit.program.sources import files_under, pieces_of
 from paddle_fit.program.uses import Path, Reader
 
+_IMPORT = r"(?m)^(import|from)\W+paddle"
 _STATIC_INPUTS = {("paddle", "fluid", "data"), ("paddle", "fluid", "layers", "data")}
 
 
@@ -25,7 +28,9 @@ def _read(file: File, reporter: Reporter) -> Reader:
         for prefix, text in pieces_of(file, reporter):
             if tree := parse(text):
                 reader.read(tree, prefix)
-            else:
+            imports = (ast.Import, ast.ImportFrom)
+            has_imports = tree and any(isinstance(each, imports) for each in ast.walk(tree))
+            if not tree or (not has_imports and re.search(_IMPORT, text)):
                 reporter.warn(Message("program.not-python", path=prefix.rstrip(":")))
         reader.finish()
     except RecursionError:

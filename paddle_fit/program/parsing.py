@@ -70,7 +70,7 @@ def parse(text: str) -> ast.Module | None:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if tree := _tree(text):
         return tree
-    mended = []
+    mended, text = [], text.replace("\xa0", " ")  # As pasted from a web page.
     for statement in _statements(re.sub(r"(?m)^([ \t]*)(?:\w+ *= *)?!.*", r"\1pass", text)):
         code = statement.lstrip()
         indent = statement[: len(statement) - len(code)].expandtabs()

@@ -63,6 +63,7 @@ class Reader(ast.NodeVisitor):
         """What the program itself puts into a module."""
         self._aliases: ChainMap[str, Use | None] = ChainMap()
         self._probes: set[str] = set()
+        self._dictionaries: dict[str, list[tuple[str, ast.AST]]] = {}
         self._guard, self._prefix = 0, ""
         self._later: list[tuple[ast.AST, ChainMap[str, Use | None], int, str]] = []
 
@@ -185,13 +186,29 @@ class Reader(ast.NodeVisitor):
             inner = inner.value
         self.visit(inner)
 
+    def _keywords_of(self, node: ast.AST) -> list[tuple[str, ast.AST]]:
+        """Of a call, or the keys of a dictionary that ``**`` may hand to one."""
+        if isinstance(node, ast.Dict):
+            return [(str(key.value), key) for key in node.keys if isinstance(key, ast.Constant)]
+        if not isinstance(node, ast.Call):
+            return (
+                self._dictionaries.get(ast.unparse(node), [])
+                if isinstance(node, (ast.Name, ast.Attribute))
+                else []
+            )
+        return [
+            found
+            for each in node.keywords
+            for found in ([(each.arg, each)] if each.arg else self._keywords_of(each.value))
+        ]
+
     def visit_Call(self, node: ast.Call) -> None:
         if use := self._meaning(node):
             self._note(use, node)
         if (called := self._meaning(node.func)) and called.path[0] == "paddleocr":
-            for each in (each for each in node.keywords if each.arg):
-                path = (*called.path[:-1], called.path[-1] + KEYWORDS, str(each.arg))
-                self._note(called._replace(path=path), each)
+            for keyword, where in self._keywords_of(node):
+                path = (*called.path[:-1], called.path[-1] + KEYWORDS, keyword)
+                self._note(called._replace(path=path), where)
         self.generic_visit(node)
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> None:
@@ -208,6 +225,14 @@ class Reader(ast.NodeVisitor):
                 self._bind(ast.unparse(target), use)
             else:
                 self.visit(target)
+            is_dict = isinstance(node.value, ast.Dict) or (
+                isinstance(node.value, ast.Call) and getattr(node.value.func, "id", "") == "dict"
+            )
+            if isinstance(target, (ast.Name, ast.Attribute)) and (is_dict or self._dictionaries):
+                is_certain = is_dict and not self._guard
+                self._dictionaries[ast.unparse(target)] = (
+                    self._keywords_of(node.value) if is_certain else []
+                )
             is_set_by_a_try = self._guard and isinstance(node.value, ast.Constant)
             if isinstance(target, ast.Name) and (is_set_by_a_try or self._is_probe(node.value)):
                 self._probes.add(target.id)

@@ -24,6 +24,7 @@ def bound(source, package="paddle", name="app.py"):
     [
         ("import paddle", ""),
         ("import paddle.fluid", FLUID),
+        ("import\xa0paddle.fluid", FLUID),
         ("from paddle import fluid as f\nf.layers.fc(x)", OLD_LAYER),
         ("import paddle as p\nL = p.fluid.layers\ndef f():\n    L.fc(x)", OLD_LAYER),
         ("def f():\n    fluid.layers.fc(x)\nimport paddle.fluid as fluid", OLD_LAYER),
@@ -122,6 +123,8 @@ def test_a_notebook_is_read_cell_after_cell():
     [
         ("PaddleOCR(lang='en', use_angle_cls=True).ocr(image)", ""),
         ("PaddleOCR(use_gpu=False)", "<3"),
+        ("settings = dict(use_gpu=False)\nPaddleOCR(**settings)", "<3"),
+        ("settings = {'use_gpu': 0}\nsettings = load()\nPaddleOCR(**settings)", ""),
         ("PaddleOCR(use_textline_orientation=True)", ">=3"),
         ("PaddleOCR(use_textline_orientation=True, use_gpu=False)", "<3"),
         ("o = PaddleOCR()\ndef f():\n o.ocr(image, cls=True)", "<3"),
