@@ -3,52 +3,21 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from paddle_fit.program import guards
 from paddle_fit.program.names import KEYWORDS, PACKAGES, RESULT
 
 Path = tuple[str, ...]
-_PROBE = re.compile(
-    r"^(hasattr|getattr|find_spec|dir|TYPE_CHECKING|__version__|full_version)$|compiled_with_(?!cuda)"
-    r"|(?i:(paddle|fluid|pd|ocr)\w*_ver|version\w*_(paddle|fluid|pd|ocr))"
-)
-"""A name in a condition that asks what is installed."""
-_INSPECTORS = ("hasattr", "getattr", "dir")
-_ABSENCE = {"ImportError", "ModuleNotFoundError", "AttributeError"}
-_ANYTHING = {"Exception", "BaseException"}
-_EXITS = ("sys.exit", "exit", "quit", "os._exit")
-_SHORT_TRY = 3
-"""A longer block that catches everything is a program's last resort, and no fallback."""
 
 
 class Use(NamedTuple):
     path: Path
     guarded: int = 0
     """So many of its first names may be missing: the program has a fallback for that."""
-
-
-def _names_in(node: ast.AST) -> set[str]:
-    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-
-
-def _gives_up(handler: ast.ExceptHandler) -> bool:
-    last = handler.body[-1]
-    call = last.value if isinstance(last, ast.Expr) else None
-    return isinstance(last, ast.Raise) or (
-        isinstance(call, ast.Call) and ast.unparse(call.func) in _EXITS
-    )
-
-
-def _tolerates_absence(caught: set[str], body: Sequence[ast.stmt]) -> bool:
-    only_imports = all(isinstance(e, (ast.Import, ast.ImportFrom, ast.Assign)) for e in body)
-    is_short = sum(isinstance(e, ast.stmt) for s in body for e in ast.walk(s)) <= _SHORT_TRY
-    is_probe = is_short and not any(isinstance(each, ast.FunctionDef) for each in body)
-    catches_all = bool(caught & _ANYTHING) or (is_probe and "TypeError" in caught)
-    return bool(caught & _ABSENCE) or (catches_all and (is_probe or only_imports))
 
 
 class Reader(ast.NodeVisitor):
@@ -239,23 +208,8 @@ class Reader(ast.NodeVisitor):
 
     visit_AnnAssign = visit_Assign
 
-    def _asks_of_another(self, word: str, test: ast.AST) -> bool:
-        """``hasattr(self, "x")`` says nothing of the release."""
-        return word in _INSPECTORS and not any(map(self._meaning, ast.walk(test)))
-
     def _is_probe(self, test: ast.AST) -> bool:
-        for node in ast.walk(test):
-            if isinstance(node, ast.Name) and node.id in self._probes:
-                return True
-            word = getattr(node, "attr", None) or getattr(node, "id", None)
-            if word and _PROBE.search(word) and not self._asks_of_another(word, test):
-                return True
-            called = node.func if isinstance(node, ast.Call) else None
-            if "version" in getattr(called, "attr", getattr(called, "id", "")).lower():
-                return True
-            if word == "version" and self._meaning(node):
-                return True
-        return False
+        return guards.asks_what_is_installed(test, self._probes, self._meaning)
 
     def visit_If(self, node: ast.If | ast.IfExp) -> None:
         with self._guarded(self._is_probe(node.test)):
@@ -268,26 +222,13 @@ class Reader(ast.NodeVisitor):
             self.generic_visit(node)
 
     def visit_Try(self, node: ast.Try) -> None:
-        guards = any(
-            _tolerates_absence(_names_in(each.type) if each.type else _ANYTHING, node.body)
-            and not _gives_up(each)
-            for each in node.handlers
-        )
-        with self._guarded(guards):
+        with self._guarded(guards.has_fallback(node)):
             for block in (node.body, node.orelse, *(each.body for each in node.handlers)):
                 self._block(block)
         self._block(node.finalbody)
 
     def visit_With(self, node: ast.With) -> None:
-        opened = [
-            _names_in(item.context_expr)
-            | {getattr(getattr(item.context_expr, "func", None), "attr", "")}
-            for item in node.items
-        ]
-        guards = any(
-            "suppress" in names and _tolerates_absence(names, node.body) for names in opened
-        )
-        with self._guarded(guards):
+        with self._guarded(guards.suppresses_absence(node)):
             self.generic_visit(node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> None:
