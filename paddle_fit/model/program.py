@@ -53,10 +53,10 @@ class Bound(NamedTuple):
 
     @property
     def nearest(self) -> Bound:
-        """The same with only the releases allowed that break the fewest files."""
+        """The same with only the newest releases allowed that break the fewest files."""
         costs = {each: sum(lack.files for lack in lacks) for each, lacks in self.lacks.items()}
-        least = min(costs.values())
-        return Bound({each: () if costs[each] == least else self.lacks[each] for each in costs})
+        best = self.lacks[min(reversed(costs), key=costs.__getitem__)]
+        return Bound({each: () if lacks == best else lacks for each, lacks in self.lacks.items()})
 
     @property
     def specifier(self) -> str:
@@ -84,6 +84,8 @@ class Program(NamedTuple):
     """How many use either."""
     static_graph: str | None = None
     """Where it feeds a static graph as in Paddle 1, if it never turns static graphs on."""
+    unknown: tuple[Lack, ...] = ()
+    """What it takes from ``paddle`` itself, though no recorded release has it."""
 
     @property
     def bounds(self) -> dict[str, Bound]:
@@ -99,3 +101,5 @@ class Program(NamedTuple):
                 yield Message("program.needs", name=name, specifier=bound.specifier, edges=edges)
             else:
                 yield Message("program.any", name=name)
+        if self.unknown:
+            yield Message("program.unknown", lacks=self.unknown)

@@ -19,6 +19,7 @@ from paddle_fit.program.sources import files_under, pieces_of
 from paddle_fit.program.uses import Path, Reader
 
 _IMPORT = r"(?m)^(import|from)\W+paddle"
+_MOST_UNKNOWN = 5
 _STATIC_INPUTS = {("paddle", "fluid", "data"), ("paddle", "fluid", "layers", "data")}
 
 
@@ -63,6 +64,16 @@ def _bound(
     )
 
 
+def _unknown(readers: Iterable[Reader], supplied: set[Path]) -> tuple[Lack, ...]:
+    found: dict[Path, Lack] = {}
+    for (path, guarded), place in (each for reader in readers for each in reader.uses.items()):
+        start = path[:2]
+        is_public = len(start) == 2 and start[0] == "paddle" and not start[1].startswith("_")
+        if is_public and guarded < 2 and start not in supplied and not names.having(start):
+            found.setdefault(start, Lack(names.spelled(start), place))
+    return tuple(found.values())[:_MOST_UNKNOWN]
+
+
 def read_program(paths: Sequence[str], reporter: Reporter) -> Program:
     every = (_read(file, reporter) for file in files_under(paths, reporter))
     readers = [reader for reader in every if reader.mentioned]
@@ -79,4 +90,5 @@ def read_program(paths: Sequence[str], reporter: Reporter) -> Program:
         ocr if uses_ocr else None,
         len(readers),
         None if ("paddle", "enable_static") in mentioned else next(inputs, None),
+        _unknown(readers, supplied),
     )

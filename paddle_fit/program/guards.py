@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Callable, Collection, Sequence
 
+IsOurs = Callable[[ast.AST], object]
 _PROBE = re.compile(
     r"^(hasattr|getattr|find_spec|dir|TYPE_CHECKING|__version__|full_version)$|compiled_with_(?!cuda)"
     r"|(?i:(paddle|fluid|pd|ocr)\w*_ver|version\w*_(paddle|fluid|pd|ocr))"
@@ -14,6 +15,7 @@ _PROBE = re.compile(
 _INSPECTORS = ("hasattr", "getattr", "dir")
 _ABSENCE = {"ImportError", "ModuleNotFoundError", "AttributeError"}
 _ANYTHING = {"Exception", "BaseException"}
+_BAD_ARGUMENT = {"TypeError", "ValueError"}
 _EXITS = ("sys.exit", "exit", "quit", "os._exit")
 _SHORT_TRY = 3
 """A longer block that catches everything is a program's last resort, and no fallback."""
@@ -31,18 +33,44 @@ def _gives_up(handler: ast.ExceptHandler) -> bool:
     )
 
 
-def _tolerates_absence(caught: set[str], body: Sequence[ast.stmt]) -> bool:
-    only_imports = all(isinstance(e, (ast.Import, ast.ImportFrom, ast.Assign)) for e in body)
-    is_short = sum(isinstance(e, ast.stmt) for s in body for e in ast.walk(s)) <= _SHORT_TRY
-    is_probe = is_short and not any(isinstance(each, ast.FunctionDef) for each in body)
-    catches_all = bool(caught & _ANYTHING) or (is_probe and "TypeError" in caught)
+def _is_nothing(value: ast.AST | None) -> bool:
+    return value is None or ast.unparse(value) in ("None", "''", "[]", "{}", "()")
+
+
+def _goes_another_way(handler: ast.ExceptHandler, is_ours: IsOurs) -> bool:
+    """One that only reports the failure leaves the program without what it wanted."""
+    return all(isinstance(each, (ast.Pass, ast.Continue)) for each in handler.body) or any(
+        isinstance(node, (ast.Import, ast.ImportFrom))
+        or (isinstance(node, (ast.Assign, ast.Return)) and not _is_nothing(node.value))
+        or is_ours(node)
+        for node in ast.walk(handler)
+    )
+
+
+def _tolerates_absence(caught: set[str], body: Sequence[ast.stmt], has_a_way: bool = True) -> bool:
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    only_imports = not any(isinstance(each, (ast.Call, ast.FunctionDef)) for each in nodes)
+    is_short = sum(isinstance(each, ast.stmt) for each in nodes) <= _SHORT_TRY
+    is_probe = has_a_way and is_short and not any(isinstance(e, ast.FunctionDef) for e in body)
+    catches_all = bool(caught & _ANYTHING) or (is_probe and bool(caught & _BAD_ARGUMENT))
     return bool(caught & _ABSENCE) or (catches_all and (is_probe or only_imports))
 
 
-def has_fallback(node: ast.Try) -> bool:
+def _caught_by(handler: ast.ExceptHandler) -> set[str]:
+    return _names_in(handler.type) if handler.type else _ANYTHING
+
+
+def has_fallback(node: ast.Try, is_ours: IsOurs) -> bool:
     return any(
-        _tolerates_absence(_names_in(each.type) if each.type else _ANYTHING, node.body)
+        _tolerates_absence(_caught_by(each), node.body, _goes_another_way(each, is_ours))
         and not _gives_up(each)
+        for each in node.handlers
+    )
+
+
+def survives_a_bad_keyword(node: ast.Try, is_ours: IsOurs) -> bool:
+    return any(
+        _caught_by(each) & (_ANYTHING | _BAD_ARGUMENT) and _goes_another_way(each, is_ours)
         for each in node.handlers
     )
 
@@ -56,9 +84,7 @@ def suppresses_absence(node: ast.With) -> bool:
     return any("suppress" in names and _tolerates_absence(names, node.body) for names in opened)
 
 
-def asks_what_is_installed(
-    test: ast.AST, answers: Collection[str], is_ours: Callable[[ast.AST], object]
-) -> bool:
+def asks_what_is_installed(test: ast.AST, answers: Collection[str], is_ours: IsOurs) -> bool:
     """``answers`` are the variables that hold the result of such a test."""
     for node in ast.walk(test):
         if isinstance(node, ast.Name) and node.id in answers:

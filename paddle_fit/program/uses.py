@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from paddle_fit.program import guards
+from paddle_fit.program import guards, names
 from paddle_fit.program.names import KEYWORDS, PACKAGES, RESULT
 
 Path = tuple[str, ...]
@@ -30,28 +31,39 @@ class Reader(ast.NodeVisitor):
         """Guarded ones too."""
         self.assigned: set[Path] = set()
         """What the program itself puts into a module."""
+        self._trees: list[tuple[ast.Module, str]] = []
         self._aliases: ChainMap[str, Use | None] = ChainMap()
+        self._starred: list[Use | None] = []
+        """The modules of ``import *``. None is one that is not Paddle's."""
+        self._factories: dict[str, Use | None] = {}
+        """What the program's own functions return."""
         self._probes: set[str] = set()
         self._dictionaries: dict[str, list[tuple[str, ast.AST]]] = {}
-        self._guard, self._prefix = 0, ""
+        self._guard, self._prefix, self._function = 0, "", ""
+        self._open_to_keywords = 0
+        """So many of the guards would not survive a keyword that is refused."""
         self._later: list[tuple[ast.AST, ChainMap[str, Use | None], int, str]] = []
 
     def read(self, tree: ast.Module, prefix: str) -> None:
-        self._prefix = prefix
-        self._block(tree.body)
+        self._trees.append((tree, prefix))
 
     def finish(self) -> None:
-        """A function's body sees the names that are bound after it, so it is read last."""
-        functions, outermost = list(self._later), self._aliases.maps[-1]
-        self._read_functions()
-        # One method may use the ``self.ocr`` that a later one makes.
-        if any("." in name for name in outermost):
-            self._later = functions
-            self._read_functions()
+        self._read_trees()
+        # Code may use the ``self.ocr`` that a later method makes, or what a function returns.
+        attributes = {name: use for name, use in self._aliases.maps[-1].items() if "." in name}
+        if attributes or self._factories:
+            self._aliases, self._starred, self._guard = ChainMap(attributes), [], 0
+            self._read_trees()
+        self._trees.clear()
 
-    def _read_functions(self) -> None:
+    def _read_trees(self) -> None:
+        for tree, prefix in self._trees:
+            self._prefix = prefix
+            self._block(tree.body)
+        # A function's body sees the names that are bound after it, so it is read last.
         while self._later:
             node, self._aliases, self._guard, self._prefix = self._later.pop(0)
+            self._function = getattr(node, "name", "")
             self.generic_visit(node)
 
     @contextmanager
@@ -83,7 +95,8 @@ class Reader(ast.NodeVisitor):
 
     def _note(self, use: Use, node: ast.AST) -> None:
         self.mentioned.add(use.path)
-        if not self._guard:
+        is_keyword = any(each.endswith(KEYWORDS) for each in use.path)
+        if self._guard == self._open_to_keywords * is_keyword:
             self.uses.setdefault(use, f"{self._prefix}{getattr(node, 'lineno', 1)}")
 
     def _bind(self, name: str, use: Use | None) -> None:
@@ -115,10 +128,21 @@ class Reader(ast.NodeVisitor):
         for alias in node.names:
             path = module if alias.name == "*" else (*module, alias.name)
             self._import(alias.asname or alias.name, path, path, node)
+            if alias.name == "*":
+                is_certain = path[0] in PACKAGES and not self._guard
+                self._starred.append(Use(path) if is_certain else None)
+
+    def _by_a_star(self, name: str) -> Use | None:
+        """Not if a module that is unknown here may have brought it."""
+        if name in self._aliases or hasattr(builtins, name) or None in self._starred:
+            return None
+        paths = [(*module.path, name) for module in self._starred if module]
+        likeliest = max(paths, key=lambda path: len(names.having(path)), default=None)
+        return Use(likeliest) if likeliest and names.having(likeliest) else None
 
     def _meaning(self, node: ast.AST) -> Use | None:
         if isinstance(node, ast.Name):
-            return self._aliases.get(node.id)
+            return self._aliases.get(node.id) or self._by_a_star(node.id)
         if isinstance(node, ast.Attribute):
             if isinstance(node.value, ast.Name) and (
                 held := self._aliases.get(f"{node.value.id}.{node.attr}")
@@ -135,11 +159,22 @@ class Reader(ast.NodeVisitor):
             called = self._meaning(node.func)
             if called and called.path[0] == "paddleocr":
                 return called._replace(path=(*called.path[:-1], called.path[-1] + RESULT))
+            if self._factories and isinstance(node.func, (ast.Name, ast.Attribute)):
+                return self._factories.get(ast.unparse(node.func).removeprefix("self."))
         return None
 
     def visit_Name(self, node: ast.Name) -> None:
         if isinstance(node.ctx, ast.Store):
             self._bind(node.id, None)
+        elif self._starred and (use := self._by_a_star(node.id)):
+            self._note(use, node)
+
+    def visit_Return(self, node: ast.Return) -> None:
+        self.generic_visit(node)
+        use = node.value and self._meaning(node.value)
+        if use and use.path[-1].endswith(RESULT):
+            is_one_kind = self._factories.get(self._function, use) == use
+            self._factories[self._function] = use if is_one_kind else None
 
     def visit_Constant(self, node: ast.Constant) -> None:
         pass
@@ -212,7 +247,8 @@ class Reader(ast.NodeVisitor):
         return guards.asks_what_is_installed(test, self._probes, self._meaning)
 
     def visit_If(self, node: ast.If | ast.IfExp) -> None:
-        with self._guarded(self._is_probe(node.test)):
+        is_off = isinstance(node.test, ast.Constant) and not (node.test.value or node.orelse)
+        with self._guarded(is_off or self._is_probe(node.test)):
             self.generic_visit(node)
 
     visit_IfExp = visit_If
@@ -222,9 +258,14 @@ class Reader(ast.NodeVisitor):
             self.generic_visit(node)
 
     def visit_Try(self, node: ast.Try) -> None:
-        with self._guarded(guards.has_fallback(node)):
-            for block in (node.body, node.orelse, *(each.body for each in node.handlers)):
-                self._block(block)
+        has_fallback = guards.has_fallback(node, self._meaning)
+        is_open = has_fallback and not guards.survives_a_bad_keyword(node, self._meaning)
+        with self._guarded(has_fallback):
+            self._open_to_keywords += is_open
+            self._block([*node.body, *node.orelse])
+            self._open_to_keywords -= is_open
+            for handler in node.handlers:
+                self._block(handler.body)
         self._block(node.finalbody)
 
     def visit_With(self, node: ast.With) -> None:

@@ -29,6 +29,9 @@ def bound(source, package="paddle", name="app.py"):
         ("import paddle as p\nL = p.fluid.layers\ndef f():\n    L.fc(x)", OLD_LAYER),
         ("def f():\n    fluid.layers.fc(x)\nimport paddle.fluid as fluid", OLD_LAYER),
         ("from paddle.fluid.layers import *", FLUID),
+        ("from paddle.fluid.layers import *\nfc(x)", OLD_LAYER),
+        ("from paddle.fluid.layers import *\ndef fc(x): pass\nfc(range(3))", FLUID),
+        ("from paddle.fluid.layers import *\nfrom mine import *\nfc(x)", FLUID),
         ("from paddle.base import core", ">=2.6"),
         ("import paddle, paddle.fluid\npaddle.to_tensor(1).anything", ">=2,<2.6"),
         ("import importlib\nimportlib.import_module('paddle.fluid')", FLUID),
@@ -70,6 +73,13 @@ def test_names_are_followed_through_aliases(source, expected):
             "",
         ),
         ("import paddle\nif hasattr(args, 'x'):\n paddle.fluid", FLUID),
+        ("import paddle\ntry:\n paddle.fluid.x()\nexcept Exception as e:\n log(e)", FLUID),
+        ("import paddle\ntry:\n n = paddle.fluid.x()\nexcept Exception:\n n = None", FLUID),
+        ("import paddle\ntry:\n n = paddle.fluid.x()\nexcept Exception:\n n = 1", ""),
+        ("import paddle\ntry:\n paddle.enable_static()\nexcept:\n pass", ""),
+        ("import paddle\ntry:\n paddle.fluid.x()\nexcept Exception:\n paddle.base.x()", ""),
+        ("try:\n import paddle.fluid\nexcept Exception as e:\n log(e)", ""),
+        ("if False:\n import paddle.fluid", ""),
         ("if TYPE_CHECKING:\n import paddle.fluid", ""),
         ("import paddle\nif args.use_gpu:\n paddle.fluid", FLUID),
         ("import paddle\nif args.model_version == 2:\n paddle.fluid", FLUID),
@@ -129,6 +139,12 @@ def test_a_notebook_is_read_cell_after_cell():
         ("PaddleOCR(use_textline_orientation=True, use_gpu=False)", "<3"),
         ("o = PaddleOCR()\ndef f():\n o.ocr(image, cls=True)", "<3"),
         ("class A:\n def f(self): self.o.predict(x)\n def g(self): self.o = PaddleOCR()", ">=3"),
+        ("from paddleocr import *\ndraw_ocr(x)", "<3"),
+        ("def make():\n return PaddleOCR()\nmake().ocr(image, cls=True)", "<3"),
+        ("class A:\n def f(self): self.g().predict(x)\n def g(self): return PaddleOCR()", ">=3"),
+        ("try:\n o = PaddleOCR(use_gpu=False)\nexcept Exception as e:\n log(e)", "<3"),
+        ("try:\n o = PaddleOCR(use_gpu=False)\nexcept ImportError:\n o = Other()", "<3"),
+        ("try:\n o = PaddleOCR(use_gpu=False)\nexcept ValueError:\n o = PaddleOCR()", ""),
         ("from paddleocr import draw_ocr", "<3"),
         ("from paddleocr import TextDetection", ">=3"),
     ],
@@ -189,3 +205,14 @@ def test_advice_that_crosses_a_major_names_the_flag(fit):
         "resolve --offline --gpu 5090 --driver 580.65.06 --python-version 3.10 --paddle 2.5"
     )
     assert result.status == 1 and "--code" in result.err
+
+
+def test_the_nearest_releases_are_those_that_lack_the_same_names(fit):
+    Path("app.py").write_text("import paddle\npaddle.fluid.layers.fc\npaddle.base")
+    assert "The nearest is paddlepaddle>=2.6, " in fit(f"resolve {T4} --code app.py").err
+
+
+def test_a_name_that_no_release_has_is_pointed_out(fit):
+    Path("app.py").write_text("import paddle.v2 as paddle\npaddle.init()")
+    result = fit(f"resolve {T4} --code app.py")
+    assert result.status == 0 and "has paddle.v2 (app.py:1)" in result.err
