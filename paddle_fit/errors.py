@@ -35,7 +35,9 @@ class PaddleFitError(Exception):
 
     def __reduce__(self) -> tuple[object, ...]:
         """So that it crosses from a worker process: the subclasses take other arguments."""
-        plain = {key: value for key, value in vars(self).items() if key != "verdicts"}
+        plain = {
+            key: value for key, value in vars(self).items() if key not in ("verdicts", "advice")
+        }
         return Exception.__new__, (type(self), self.message), {**plain, "cause": self.message}
 
     def add_hint(self, hint: Message) -> None:
@@ -47,12 +49,15 @@ class NothingFits(PaddleFitError):
 
     exit_status = 1
     kind = "nothing-fits"
+    advice: Sequence[Message] = ()
+    """The suggestions before they were worded."""
 
     def __init__(
         self, message: Words, reasons: Sequence[Words] = (), suggestions: Sequence[Words] = ()
     ) -> None:
         super().__init__(message)
         self.reasons = list(map(_worded, reasons))
+        self.advice = [each for each in suggestions if isinstance(each, Message)]
         self.suggestions = list(map(_worded, suggestions))
         self.hint = "\n".join(self.suggestions)
 

@@ -117,7 +117,8 @@ def _warn_of_what_is_installed(environment: Environment, plan: Plan, reporter: R
         )
         for note in crossing(release_of(version), plan.build.release) if is_old else ():
             reporter.warn(note)
-        if name in PROJECTS and (name != plan.build.project or version == plan.build.version):
+        looks_the_same = plan.build.is_gpu and version == plan.build.version
+        if name in PROJECTS and (name != plan.build.project or looks_the_same):
             reporter.warn(
                 Message(
                     "caution.pip-keeps-paddle", project=project, version=version, projects=PROJECTS

@@ -25,7 +25,9 @@ def _lines(hits: Hits, *names: str) -> str:
 def both_packages(hits: Hits, seen: LogFacts) -> Iterator[Finding]:
     """Harmless if the GPU one came last, so the log must not show it working, or another error."""
     explained = "device" in hits or "gpu_success" in hits or "other_error" in hits
-    if set(PROJECTS) <= seen.packages.keys() and not explained:
+    # Someone who writes of both may have tried them in two environments.
+    is_told = "both_in_prose" in hits
+    if set(PROJECTS) <= seen.packages.keys() and not (explained or is_told):
         message = Message("finding.both-packages")
         yield Finding("cpu-build-installed", message, Remedy.REINSTALL, _lines(hits, CPU_PROJECT))
 

@@ -30,7 +30,7 @@ from paddle_fit.planning.repairs import Repairs, as_inputs, repairs
 from paddle_fit.planning.selection import selection_for
 from paddle_fit.planning.sources import Sources
 from paddle_fit.resolver.advice import crossing
-from paddle_fit.resolver.elsewhere import where_paddle_is
+from paddle_fit.resolver.elsewhere import pythons_of, where_paddle_is, where_the_cpu_build_is
 from paddle_fit.resolver.rules import driver_cautions
 
 _PIP = ("python", "-m", "pip")
@@ -60,9 +60,7 @@ class Adviser:
         return Command(words, self._target.platform.shell if self._knows_system else "cmd")
 
     def _pythons_of(self, release: Version) -> list[Dotted]:
-        builds = (build for build in self._sources.builds.matrix if build.release == release)
-        tags = {file.tag.partition("-")[0] for build in builds for file in build.files}
-        return sorted(dotted(f"3.{tag[3:]}") for tag in tags if tag.startswith("cp3"))
+        return pythons_of(release, self._sources.builds.matrix)
 
     def _releases_in(self, paddle: SpecifierSet) -> list[Version]:
         every = {build.release for build in self._sources.builds.matrix}
@@ -137,7 +135,14 @@ class Adviser:
         try:
             nearest, newest = self._repairs(fix, target)
         except NothingFits as refusal:
-            return Advice([refusal.cause, *refusal.suggestions])
+            if not (fix.paddle and target.gpus):
+                return Advice([refusal.cause, *refusal.suggestions])
+            # Another release would lack what the program needs, so only the machine can change.
+            if changes := [each for each in refusal.advice if each.id == "advice.machine"]:
+                command = self._command("paddle-fit", "install", "--paddle", fix.paddle)
+                return Advice([refusal.cause, *changes, Message("fix.then-run", command=command)])
+            on_the_cpu = self._on_the_cpu(fix).steps
+            return Advice([refusal.cause, Message("fix.port-or-cpu"), *on_the_cpu])
         release = nearest.build.release
         notes = [] if fix.paddle else list(crossing(self._release, release))
         steps = [*self._install(nearest, fix), *notes, *self._keeping_the_release(release)]
@@ -152,33 +157,16 @@ class Adviser:
 
     def _on_the_cpu(self, fix: Reinstall) -> Advice:
         """By name, so that pip finds the wheel for whatever system and mirror there is."""
-        paddle, matrix = SpecifierSet(fix.paddle or ""), self._sources.builds.matrix
-        needed = max(self._releases_in(paddle), default=None)
-        on_pypi = {
-            build.release for build in matrix if not build.is_gpu and build.release in paddle
-        }
-        if needed and needed.major == 2 and needed not in on_pypi:
-            pythons, system = (
-                self._pythons_of(needed),
-                "windows" if self._target.platform.is_windows else "linux",
-            )
-            pages = (
-                page
-                for page in facts.load("sources.json")["link_pages"]
-                if f"/{system}/mkl/avx" in page
-            )
-            command = self._command(*_PIP, "install", f"{CPU_PROJECT}=={needed}", "-f", next(pages))
-            return Advice(
-                [
-                    Message(
-                        "fix.cpu-elsewhere",
-                        release=needed,
-                        first=pythons[0],
-                        last=pythons[-1],
-                        command=command,
-                    )
-                ]
-            )
+        releases = self._releases_in(SpecifierSet(fix.paddle or ""))
+        system = "windows" if self._target.platform.is_windows else "linux"
+        if self._seen.platform == MACOS and not self._options.platform:
+            system = MACOS
+        matrix, shell = self._sources.builds.matrix, self._command().shell
+        if elsewhere := list(where_the_cpu_build_is(releases, matrix, system, shell)):
+            pythons, python = self._pythons_of(releases[-1]), self._target.python.version.short
+            if self._knows_python and python not in pythons:
+                elsewhere.insert(0, Message("fix.another-python", now=python, version=pythons[-1]))
+            return Advice([*elsewhere])
         if self._seen.uses_ocr and not (self._release or fix.packages):
             fix = fix._replace(packages=("paddleocr",))
         advice = self._planned(fix, self._target._replace(gpus=()))
@@ -213,7 +201,9 @@ class Adviser:
             self._target.gpus or cause in _NEEDS_A_GPU or GPU_PROJECT in self._seen.packages
         )
         if self._seen.wanted == GPU_PROJECT:
-            if not self._target.gpus and self._seen.platform in (None, LINUX_AARCH64):
+            # PyPI lists some GPU build for every x86 system.
+            may_be_arm = self._seen.platform is None and self._seen.found_no_version
+            if not self._target.gpus and (may_be_arm or self._seen.platform == LINUX_AARCH64):
                 steps.append(
                     Message("advice.jetson", url=facts.load("sources.json")["jetson"]["url"])
                 )
@@ -249,4 +239,4 @@ class Adviser:
         told = Message("word.lines", each=steps)
         if finding.fix is Remedy.LINK:
             return finding._replace(fix=Message("fix.link-or", reinstall=told))
-        return finding._replace(fix=told, alternative=alternative)
+        return finding._replace(fix=told, alternative=finding.alternative or alternative)

@@ -45,6 +45,8 @@ class LogFacts(NamedTuple):
     is_cpu: bool
     """Whether the user is on the CPU, as far as it shows."""
     uses_ocr: bool
+    found_no_version: bool
+    """Whether pip saw no version of Paddle at all."""
 
     @property
     def missing(self) -> list[Message]:
@@ -113,7 +115,7 @@ def extract(hits: Hits) -> LogFacts:
     mentions = sorted(_mentions(hits), key=lambda each: not each[2])
     named = {name: text for name, text, _ in reversed(mentions)}
     wanted = canonical(first(hits, "wanted_paddle") or "") or None
-    shows_cpu = "cpu_build" in hits or CPU_PROJECT in (wanted, *named)
+    shows_cpu = "cpu_build" in hits or "no_gpu" in hits or CPU_PROJECT in (wanted, *named)
     shows_gpu = printed or "gpu_build" in hits or GPU_PROJECT in (wanted, *named)
     channel = [".".join(groups_of(hit)) for hit in hits.get("channel", ())]
     return LogFacts(
@@ -133,4 +135,5 @@ def extract(hits: Hits) -> LogFacts:
         channel=dotted(channel[0]) if len(set(channel)) == 1 else None,
         is_cpu=platform == MACOS or (shows_cpu and not shows_gpu),
         uses_ocr="ocr" in hits,
+        found_no_version="no_versions" in hits,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
@@ -73,6 +74,10 @@ def _is_of_a_later_generation(gpu: Gpu, cuda: Dotted) -> bool:
     return not any(can_target(cuda, each) for each in range(arch // 10 * 10, arch + 1))
 
 
+def _line_of(hits: Hits, clue: str) -> str:
+    return hits[clue][0].line if clue in hits else ""
+
+
 def _failed(hits: Hits) -> bool:
     return "gpu_failure" in hits and "out_of_memory" not in hits
 
@@ -83,11 +88,13 @@ def _by_the_rules(seen: LogFacts, hits: Hits, builds: list[Build]) -> Iterator[F
     if "computed" in hits and not failed:
         return
     shown = [hits[name][0].line for name in _GPU_CLUES if name in hits]
-    line, cuda = shown[0] if shown else "", seen.runtime
+    line, cuda = shown[0] if shown else _line_of(hits, "gpu_name"), seen.runtime
     # A GPU that is only named in someone's prose may not be the one that was used.
-    is_in_use = "device" in hits or (
-        shown and (GPU_PROJECT in seen.packages or "gpu_build" in hits)
-    )
+    named = {re.sub(r"\D", "", hit.matched) for hit in hits.get("gpu_name", ())}
+    is_the_only_one = len(named) == 1 and not {"success", "progress"} & hits.keys()
+    took_a_channel = seen.channel and not seen.wanted
+    has_a_gpu_build = GPU_PROJECT in seen.packages or "gpu_build" in hits or took_a_channel
+    is_in_use = "device" in hits or (has_a_gpu_build and (shown or is_the_only_one))
     beyond = [
         g for g in seen.gpus if cuda and cuda.major and not can_target(cuda, g.capability.arch)
     ]
@@ -103,6 +110,8 @@ def _by_the_rules(seen: LogFacts, hits: Hits, builds: list[Build]) -> Iterator[F
     is_silent = any(gpu.capability.arch >= 100 for gpu in beyond) or "success" not in hits
     if misses and misses[0] and all(misses) and is_in_use and (failed or (certain and unexplained)):
         message = Message("finding.installed-build", reason=misses[0].message)
+        if len({build.coverage.archs for build in builds}) > 1:
+            message = Message("finding.no-such-build", version=seen.paddle, gpus=seen.gpus)
         yield Finding("arch-not-compiled", message, Remedy.REINSTALL, line)
     elif beyond and (failed or (unexplained and is_hopeless and is_silent)):
         message = Message("finding.beyond-the-toolkit", cuda=cuda, gpu=beyond[0])

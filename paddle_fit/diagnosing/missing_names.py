@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from paddle_fit.diagnosing.logfacts import Hits, LogFacts, groups_of
+from paddle_fit.diagnosing.logfacts import Hits, LogFacts, first, groups_of
 from paddle_fit.model.build import release_of
 from paddle_fit.model.findings import Finding, Reinstall
 from paddle_fit.model.message import Message
@@ -28,7 +28,8 @@ def _paths(hits: Hits) -> Iterator[tuple[tuple[str, ...], str, bool]]:
     for hit in hits.get("unknown_keyword", ()):
         *method, keyword = groups_of(hit)
         called = [_CLASS[1] + RESULT, "ocr"] if method else [_CLASS[1]]
-        if not method or "paddle" in hits:
+        # The line alone is how people quote it; a whole traceback would name PaddleOCR.
+        if "paddle" in hits or not (method or "traceback" in hits):
             yield (_CLASS[0], *called[:-1], called[-1] + KEYWORDS, keyword), hit.line, False
 
 
@@ -59,6 +60,12 @@ def missing_names(hits: Hits, seen: LogFacts) -> Iterator[Finding]:
         if path[0] not in names.PACKAGES or path[-1] in _COMPILED:
             continue
         if finding := _finding(path, line, seen):
+            companion = first(hits, "failing_companion")
+            needs_older = names.releases_of(path[0])[-1] not in names.having(path)
+            if companion and needs_older and isinstance(finding.fix, Reinstall):
+                finding = finding._replace(
+                    alternative=Message("fix.or-the-companion", name=companion)
+                )
             yield finding
         elif is_imported and path[0] == "paddle":
             message = Message("log.other-api", name=names.spelled(path))

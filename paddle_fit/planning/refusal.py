@@ -8,10 +8,15 @@ from paddle_fit.errors import BadInput, NothingFits, OperationFailed, PaddleFitE
 from paddle_fit.model.build import INSTALLED_SOURCE, Matrix
 from paddle_fit.model.fit import Fit
 from paddle_fit.model.message import Message
+from paddle_fit.model.platform import LINUX, WINDOWS
 from paddle_fit.model.urls import is_remote
 from paddle_fit.planning.trials import Trials
 from paddle_fit.resolver.advice import advise
-from paddle_fit.resolver.elsewhere import where_packages_are, where_paddle_is
+from paddle_fit.resolver.elsewhere import (
+    where_packages_are,
+    where_paddle_is,
+    where_the_cpu_build_is,
+)
 from paddle_fit.resolver.outcome import summarise
 from paddle_fit.resolver.ways_out import ways_out
 
@@ -35,7 +40,8 @@ def refusal_for(trials: Trials, matrix: Matrix) -> PaddleFitError:
         message, reasons = Message("advice.nothing-resolves", targets=group), list(clash.causes)
     else:
         platforms = dict.fromkeys(target.platform for target in group)
-        message = Message("advice.nothing-fits", targets=group)
+        id = "advice.nothing-fits" if group.gpus else "advice.nothing-fits-the-cpu"
+        message = Message(id, targets=group)
         reasons = summarise(failure.verdicts) or [
             Message("advice.nothing-matches", platforms=platforms, sources=sources)
         ]
@@ -55,6 +61,11 @@ def refusal_for(trials: Trials, matrix: Matrix) -> PaddleFitError:
         ]
     else:
         suggestions[:0] = where_paddle_is(group)
+        if not group.gpus and selection.program and group.platform in (LINUX, WINDOWS):
+            wanted = selection.paddle.filter(selection.program.paddle.allowed)
+            known = {build.release for build in matrix}.intersection(wanted)
+            system = "windows" if group.platform.is_windows else "linux"
+            suggestions[:0] = where_the_cpu_build_is(known, matrix, system, group.platform.shell)
     refusal = Refusal(message, reasons, suggestions)
     refusal.verdicts = failure.verdicts
     return refusal

@@ -198,4 +198,4 @@ def advise(
     if not selection.allow_cpu and (build := attempt(group, selection._replace(allow_cpu=True))):
         lines.append(Message("advice.cpu", build=build))
     archs = sorted({gpu.capability.arch for gpu in group.gpus})
-    return [*lines, Message("advice.from-source", archs=archs)]
+    return [*lines, Message("advice.from-source", archs=archs)] if archs else lines

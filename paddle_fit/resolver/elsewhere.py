@@ -1,13 +1,18 @@
-"""Where to get what the usual indexes lack: FastDeploy, PaddleX's plug-in, Jetson's Paddle."""
+"""Where to get what the usual indexes lack: FastDeploy, PaddleX's plug-in, some Paddles."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
 
+from packaging.version import Version
+
 from paddle_fit import facts
+from paddle_fit.model.build import CPU_PROJECT, Matrix
 from paddle_fit.model.message import Message
+from paddle_fit.model.shell import Command
 from paddle_fit.model.target import Group
+from paddle_fit.model.versions import Dotted, dotted
 
 
 def where_packages_are(names: Collection[str], group: Group) -> Iterator[Message]:
@@ -27,3 +32,28 @@ def where_paddle_is(group: Group) -> Iterator[Message]:
     row = facts.load("sources.json")["jetson"]
     if any(str(gpu.capability) in row["capabilities"] for gpu in group.gpus):
         yield Message("advice.jetson", url=row["url"])
+
+
+def pythons_of(release: Version, matrix: Matrix) -> list[Dotted]:
+    builds = (build for build in matrix if build.release == release)
+    tags = {file.tag.partition("-")[0] for build in builds for file in build.files}
+    return sorted(dotted(f"3.{tag[3:]}") for tag in tags if tag.startswith("cp3"))
+
+
+def where_the_cpu_build_is(
+    releases: Collection[Version], matrix: Matrix, system: str, shell: str
+) -> Iterator[Message]:
+    """For the newest of these, if PyPI has dropped it."""
+    release = max(releases, default=None)
+    if not release or release.major != 2:
+        return
+    if not any(build.release == release and not build.is_gpu for build in matrix):
+        page, pythons = facts.load("sources.json")["cpu_pages"][system], pythons_of(release, matrix)
+        words = ("python", "-m", "pip", "install", f"{CPU_PROJECT}=={release}", "-f", page)
+        yield Message(
+            "fix.cpu-elsewhere",
+            release=release,
+            first=pythons[0],
+            last=pythons[-1],
+            command=Command(words, shell),
+        )

@@ -121,6 +121,9 @@ def first_finding(log):
 
 
 DEVICE = "GPU Compute Capability: {}, Driver API Version: 12.9, Runtime API Version: {}\n"
+CU126 = "https://www.paddlepaddle.org.cn/packages/stable/cu126/"
+TRACEBACK = "Traceback (most recent call last):\n"
+NO_FLUID = "ModuleNotFoundError: No module named 'paddle.fluid'\n"
 NO_KERNEL = (
     DEVICE.format("6.0", "11.8") + "no kernel image is available for execution on the device\n"
 )
@@ -173,6 +176,18 @@ def test_a_user_on_the_cpu_gets_no_gpu_wheel():
             "cpu-build-installed",
         ),
         ("pip install paddlepaddle==3.0.0\npaddlepaddle-gpu   3.0.0", None),
+        ("I tried both paddlepaddle 3.0.0 and paddlepaddle-gpu 3.0.0, in two venvs", None),
+        (
+            f"My card is an RTX 5060 Ti.\npip install paddlepaddle-gpu==3.0.0 -i {CU126}",
+            "arch-not-compiled",
+        ),
+        (f"My card is an RTX 4060 Ti.\npip install paddlepaddle-gpu==3.0.0 -i {CU126}", None),
+        (f"An RTX 4060, soon an RTX 5060.\npip install paddlepaddle-gpu==3.0.0 -i {CU126}", None),
+        (
+            "RuntimeError: CUDA error: no kernel image is available for execution on the device",
+            None,
+        ),
+        (f'{TRACEBACK}  File "cli.py", line 3, in f\nValueError: Unknown argument: use_gpu', None),
         ("paddleocr   3.1.0\npaddlepaddle   2.6.2", "python-dependency"),
         ("paddleocr   3.4.0\npaddlepaddle   3.3.1", "known-defect"),
         ("paddleocr   3.4.0\npaddlepaddle   3.3.1\nFileNotFoundError: a.png", None),
@@ -196,3 +211,52 @@ def test_facts_alone_are_judged(log, cause):
 )
 def test_a_missing_name_points_the_right_way(error, needs):
     assert f"{needs} has" in first_finding(error)["message"]
+
+
+def test_old_code_on_a_mac_gets_the_macs_page_and_a_python_that_has_it():
+    fix = first_finding(f'File "/Users/a/env/lib/python3.12/x.py"\n{NO_FLUID}')["fix"]
+    assert "whl/mac/" in fix and "Python 3.11 first" in fix and "linux" not in fix
+
+
+def test_old_code_on_a_new_gpu_is_not_sent_to_a_release_that_lacks_its_names():
+    log = f"{DEVICE.format('12.0', '12.9')}paddlepaddle-gpu 3.2.0\nPython: 3.10\nubuntu\n{NO_FLUID}"
+    fix = first_finding(log)["fix"]
+    assert "rewrite the code" in fix and "paddlepaddle==2.5.2" in fix and "gpu 3." not in fix
+
+
+@pytest.mark.parametrize(
+    ("folder", "is_offered"), [("env/site-packages/paddleocr", True), ("app", False)]
+)
+def test_an_old_companion_may_be_upgraded_instead(folder, is_offered):
+    log = f'  File "/{folder}/a.py", line 2, in <module>\n    import paddle.fluid\n{NO_FLUID}'
+    assert ("--upgrade paddleocr" in str(first_finding(log).get("alternative"))) == is_offered
+
+
+def test_an_index_that_was_not_reached_is_no_missing_wheel():
+    log = (
+        "WARNING: Retrying (Retry(total=0)) after connection broken by 'ProxyError()': /simple/\n"
+        "ERROR: Could not find a version that satisfies the requirement paddlepaddle-gpu "
+    )
+    assert "could not reach" in first_finding(log + "(from versions: none)")["message"]
+    other = first_finding(log + "(from versions: 2.6.2)")
+    assert "no such wheel" in other["message"] and "Jetson" not in other["fix"]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "I have no GPU. No module named 'paddle'",
+        "`paddlepaddle-gpu==2.6.2` doesn't have a source distribution or wheel. You're on macOS (",
+    ],
+)
+def test_a_machine_with_no_nvidia_gpu_is_not_asked_for_one(log):
+    fix = first_finding(log)["fix"]
+    assert "--gpu" not in fix and "pip install" in fix
+
+
+def test_a_file_named_paddle_is_the_cause():
+    log = (
+        'File "/home/a/paddle.py", line 2, in <module>\n    paddle.ones(1)\n'
+        "AttributeError: partially initialized module 'paddle' has no attribute 'ones'"
+    )
+    assert "/home/a/paddle.py" in first_finding(log)["message"]

@@ -216,3 +216,10 @@ def test_a_name_that_no_release_has_is_pointed_out(fit):
     Path("app.py").write_text("import paddle.v2 as paddle\npaddle.init()")
     result = fit(f"resolve {T4} --code app.py")
     assert result.status == 0 and "has paddle.v2 (app.py:1)" in result.err
+
+
+def test_old_code_with_no_gpu_is_told_where_the_cpu_build_is(fit):
+    Path("app.py").write_text("import paddle.fluid")
+    result = fit("resolve --offline --allow-cpu --python-version 3.10 --code app.py")
+    assert result.status == 1 and "paddlepaddle==2.5.2 -f" in result.err
+    assert "cmake" not in result.err

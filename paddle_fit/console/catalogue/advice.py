@@ -2,6 +2,7 @@
 
 SENTENCES = {
     "nothing-fits": "No build fits {targets:clauses}.",
+    "nothing-fits-the-cpu": "No build fits a machine with {targets:clauses}.",
     "nothing-resolves": "The requirements do not resolve with any build that fits {targets:clauses}.",
     "nothing-matches": "No build for {platforms:and} from {sources:and} matches the flags.",
     "in-channel": "An index line allows only the builds of Paddle's channel {channels:or}.",

@@ -58,6 +58,7 @@ SENTENCES = {
     "unknown": "The check failed for a reason that is not known.",
     "no-gpu": "A GPU build is installed, but it sees no GPU.",
     "cuda-sees-none": "the driver shows a GPU, but CUDA does not",
+    "no-such-build": "Of the builds of Paddle {version} that the log may show, none is known to run on {gpus:and}.",
     "installed-build": "The installed build {reason}.",
     "beyond-the-toolkit": "CUDA {cuda} cannot compile for {gpu}.",
     "older-cudnn": "The build was compiled with cuDNN {compiled}, but cuDNN {loaded} was loaded.",

@@ -21,6 +21,10 @@ SENTENCES = {
     "if-no-gpu": "If it has no NVIDIA GPU: {command}",
     "python-assumed": "The log does not show the Python version; if it is not {version}, pass --python-version.",
     "cpu-elsewhere": "Paddle {release} is for Python {first} to {last}. PyPI no longer has its CPU build, so take it from Paddle's own page: {command}",
+    "another-python": "Python {now} has no build of a release that will do. Make an environment with Python {version} first.",
+    "then-run": "Make that change, then run: {command}",
+    "port-or-cpu": "To use this GPU, rewrite the code for a later Paddle. To run it unchanged, on the CPU:",
+    "or-the-companion": "The use is inside {name}, whose newer releases suit newer ones of Paddle: python -m pip install --upgrade {name}",
     "other-python": "Paddle {release} exists for Python {first} to {last}. To keep that release, use one of those.",
     "stay-near": "That takes the newest Paddle that fits; `paddle-fit doctor --fix` takes the one nearest to yours.",
 }
