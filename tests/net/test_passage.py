@@ -22,6 +22,7 @@ HASH = hashlib.sha256(DATA).hexdigest()
 def small_limits(monkeypatch):
     monkeypatch.setattr(download, "SMALLEST", 1_000_000)
     monkeypatch.setattr(passage, "_DIRECTORY_REACH", 400_000)
+    monkeypatch.setattr(passage, "_PIECE", 300_000)
     monkeypatch.setattr(passage, "_PATIENCE_SECONDS", 60)
     monkeypatch.setattr(passage, "_MOST_CREDIT_SECONDS", 60)
 
@@ -48,18 +49,20 @@ def test_a_fast_wheel_is_read_once_and_never_stored(http, site, transfers, sha25
 
 
 def test_a_slow_one_moves_to_resumable_ranges(http, site, transfers, monkeypatch):
-    monkeypatch.setattr(passage, "_PATIENCE_SECONDS", -1)
+    monkeypatch.setattr(passage, "_PATIENCE_SECONDS", 0.01)
+    site.bytes_per_second = 4_000_000
     steps = []
     assert_whole(unpacked(http, Link(site.publish((NAME, DATA)), HASH), steps.append))
     assert sum(steps) == len(DATA) and len(transfers) == 1
 
 
-@pytest.mark.parametrize("turn", range(1, 4))
+@pytest.mark.parametrize("turn", [1, 2, 3, 9])
 @pytest.mark.parametrize("fault", [{"cut": 50_000}, {"status": 503}])
 def test_a_fault_at_any_request_is_overcome(http, site, turn, fault):
     link, turns = Link(site.publish((NAME, DATA)), HASH), iter([*[None] * turn, fault])
-    site.fault = lambda *_: next(turns, None)
-    assert_whole(unpacked(http, link))
+    site.fault, steps = lambda *_: next(turns, None), []
+    assert_whole(unpacked(http, link, steps.append))
+    assert sum(steps) == len(DATA)
 
 
 def test_a_wrong_hash_is_refused(http, site):
