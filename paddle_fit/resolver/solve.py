@@ -8,7 +8,6 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep
-from resolvelib.resolvers import Resolution
 
 from paddle_fit.errors import BadInput, NothingFits
 from paddle_fit.model.build import PYPI_SOURCE, parse_version
@@ -20,6 +19,7 @@ from paddle_fit.model.plan import Departure, Edge, Package
 from paddle_fit.model.urls import is_remote
 from paddle_fit.resolver import stack_report
 from paddle_fit.resolver.provider import Provider
+from paddle_fit.resolver.stepping import Stepping
 
 if TYPE_CHECKING:
     from resolvelib.resolvers import Criterion
@@ -79,31 +79,6 @@ class _Watch(BaseReporter[Dependency, Candidate, str]):
             raise ResolutionTooDeep(self._backtracks)
 
 
-class _Resolution(Resolution[Dependency, Candidate, str]):
-    """resolvelib checks every pin twice a round, which for 1,000 packages is most of the time.
-
-    It replaces a criterion rather than change it, so a check holds while both are the same
-    objects. Should the private method be renamed, only the speed is lost.
-    """
-
-    def __init__(self, provider: Provider, reporter: _Watch) -> None:
-        super().__init__(provider, reporter)
-        self._checked: dict[str, tuple[Criterion[Dependency, Candidate], Candidate]] = {}
-
-    def _is_current_pin_satisfying(
-        self, name: str, criterion: Criterion[Dependency, Candidate]
-    ) -> bool:
-        pin = self.state.mapping.get(name)
-        if pin is None:
-            return False
-        checked = self._checked.get(name)
-        if checked and checked[0] is criterion and checked[1] is pin:
-            return True
-        if satisfying := super()._is_current_pin_satisfying(name, criterion):
-            self._checked[name] = criterion, pin
-        return satisfying
-
-
 def _needed(
     provider: Provider, roots: Sequence[Dependency], pins: Mapping[str, Candidate]
 ) -> dict[str, Candidate]:
@@ -124,7 +99,7 @@ def pins_for(provider: Provider, limit: int | None = None) -> dict[str, Candidat
     limit = limit or MAX_BACKTRACKS
     watch = _Watch(limit)
     try:
-        state = _Resolution(provider, watch).resolve(roots, max_rounds=200_000)
+        state = Stepping(provider, watch).resolve(roots, max_rounds=200_000)
     except ResolutionImpossible as impossible:
         from paddle_fit.resolver.dead_ends import explain
 

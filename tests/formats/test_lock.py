@@ -136,6 +136,22 @@ def test_a_dead_end_is_a_chain_of_causes_and_keeps_the_old_lock(lock, site):
     )
 
 
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_a_clash_far_down_changes_the_package_that_led_there(lock, site, depth):
+    """As FastAPI leads through OpenTelemetry to a protobuf that Paddle 2.6 refuses."""
+    idle = [f"idle{n}" for n in range(5)]
+    site.publish(wheel("app", "1", idle))
+    site.publish(wheel("app", "2", [*idle, "step0"]))
+    for version in "123456":
+        for name in idle:
+            site.publish(wheel(name, version))
+        for level in range(depth):
+            site.publish(wheel(f"step{level}", version, [f"step{level + 1}=={version}"]))
+        site.publish(wheel(f"step{depth}", version, ["nvidia-cudnn-cu12==3.0"]))
+    found = pins(lock("app"))
+    assert found == {"app": "1", "paddlepaddle-gpu": "3.6.0", **dict.fromkeys(idle, "6")}
+
+
 def test_hopeless_backtracking_stops(lock, site, monkeypatch):
     monkeypatch.setattr("paddle_fit.resolver.solve.MAX_BACKTRACKS", 50)
     for pigeon in range(7):
