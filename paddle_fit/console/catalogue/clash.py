@@ -14,6 +14,8 @@ SENTENCES = {
     "only-final": " (--only-final rules out pre-releases)",
     "invalid-metadata": "its metadata is invalid ({fault})",
     "unbuildable": "pip could not build its metadata",
+    "needed-by": "{name} is needed by {candidate}.",
+    "fell-back": 'Newer releases of {name} did not resolve: ask for "{name}>={version}" to see why.',
     "other-python": "it requires Python {specifier}",
     "local-file": "it requires a file on this machine",
     "pre-release": "it is a pre-release, and pip's only-final is set",
