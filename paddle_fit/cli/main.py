@@ -79,8 +79,10 @@ def main() -> NoReturn:
     interrupt_on_any_ending_signal()
     # Start-up makes many objects and little garbage; collecting is a tenth of a short run.
     gc.set_threshold(200_000)
+    # Dozens of threads parse pages at once, and taking turns often only delays them all.
+    sys.setswitchinterval(0.05)
     status = run(sys.argv[1:])
-    # So is taking the interpreter apart.
+    # Taking the interpreter apart is a tenth of a short run too.
     atexit._run_exitfuncs()
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):

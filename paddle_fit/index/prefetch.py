@@ -18,7 +18,8 @@ from paddle_fit.model.release import Metadata, Release
 from paddle_fit.stack.torch_builds import TORCH
 from paddle_fit.threads import Pool, Task
 
-FETCH_THREADS = 32
+FETCH_THREADS, NEAR_FETCH_THREADS = 32, 8
+"""Where there is no waiting to hide, more connections cost more handshakes and gain nothing."""
 _LOOK_AHEAD = 8
 
 
@@ -39,7 +40,7 @@ class PrefetchingCatalog:
         self.index, self._markers = index, markers
         self._likely, self._installed = likely, installed
         self._constraints = {each.name: each.specifier for each in constraints}
-        self._pool = Pool(FETCH_THREADS)
+        self._pool, self._near_pool = Pool(FETCH_THREADS), Pool(NEAR_FETCH_THREADS)
         self._expected: set[object] = set()
 
     def __enter__(self) -> PrefetchingCatalog:
@@ -47,6 +48,7 @@ class PrefetchingCatalog:
 
     def __exit__(self, *_: object) -> None:
         self._pool.cancel()
+        self._near_pool.cancel()
 
     def releases(self, name: str, specifier: SpecifierSet) -> Sequence[Release]:
         return self.index.releases(name, specifier)
@@ -67,7 +69,7 @@ class PrefetchingCatalog:
     def _in_background(self, key: object, call: Callable[[], object]) -> None:
         if self.index.is_slow and key not in self._expected:
             self._expected.add(key)
-            self._pool.submit(Task(call))
+            (self._near_pool if self.index.is_near else self._pool).submit(Task(call))
 
     def expect(self, dependency: Dependency) -> None:
         if dependency.name.startswith(EITHER):

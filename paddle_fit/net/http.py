@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -40,6 +41,8 @@ class Http:
         self.impatient = impatient
         self.silent_hosts: set[str] = set()
         self.bytes_read = 0
+        self.answer_seconds: deque[float] = deque(maxlen=16)
+        """How long each of the latest answers took to begin."""
         self.downloaded: set[tuple[str, str]] = set()
         """The URL and hash of each file that this run has fetched whole."""
         self._answering_hosts: set[str] = set()
@@ -119,6 +122,7 @@ class Http:
                 Message("net.cannot-reach", host=host_of(url), fault=transport.describe(fault))
             ) from None
         self._note_answer(host_of(url))
+        self.answer_seconds.append(response.elapsed.total_seconds())
         return response
 
     def _send_or_give_up(self, url: str, headers: Mapping[str, str] | None) -> Response:

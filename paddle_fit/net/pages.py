@@ -23,6 +23,7 @@ ACCEPT = (
     "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, "
     "text/html;q=0.1"
 )
+_SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 FileFilter = Callable[[str], bool]
 
 
@@ -112,11 +113,7 @@ def parse_page(text: str, url: str, wanted: FileFilter = _everything) -> list[Li
 
 
 def _sha256(value: object) -> str | None:
-    return (
-        value.lower()
-        if isinstance(value, str) and re.fullmatch(r"[0-9a-fA-F]{64}", value)
-        else None
-    )
+    return value.lower() if isinstance(value, str) and _SHA256.fullmatch(value) else None
 
 
 def _absolute(href: str, base: str, page_url: str) -> str | None:

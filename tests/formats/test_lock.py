@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 import tarfile
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -285,6 +287,34 @@ def test_sdists_direct_urls_and_constraints(lock, site):
         "paddlepaddle-gpu": "3.6.0",
     }
     assert f"b @ {url} \\" in LOCK.read_text()
+
+
+def test_a_failed_build_says_which_old_release_led_to_it(lock, site):
+    project = '[build-system]\nrequires = []\nbuild-backend = "absent"\n'
+    site.publish(sdist("relic", {"pyproject.toml": project}))
+    site.publish(wheel("middle", "1", ["relic"]))
+    site.publish(wheel("app", "1", ["middle"]))
+    site.publish(wheel("app", "2", ["nvidia-cudnn-cu12==3.0"]))
+    result = lock("app")
+    assert result.status == 3
+    assert "relic is needed by middle 1. middle is needed by app 1." in result.err
+    assert 'ask for "app>=2" to see why' in result.err
+
+
+def test_a_distant_index_is_asked_many_things_at_once(lock, site):
+    names = [f"lib{n}" for n in range(16)]
+    site.publish(wheel("app", "1", names))
+    for name in names:
+        site.publish(wheel(name, "1"))
+    together = threading.Barrier(len(names), timeout=20)
+
+    def answer_late(path, *_):
+        time.sleep(0.02)
+        if re.search(r"/lib\d+/$", path):
+            together.wait()
+
+    site.fault = answer_late
+    assert set(pins(lock("app"))) > set(names) and not together.broken
 
 
 def test_pep_658_spares_the_wheel(lock, site):
