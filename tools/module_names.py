@@ -22,7 +22,8 @@ def _statements(node: ast.AST) -> Iterator[ast.AST]:
 
 
 class Namespace:
-    def __init__(self) -> None:
+    def __init__(self, module: str) -> None:
+        self.module = module
         self.names: dict[str, str | None] = {}
         """With the path that each was imported from."""
         self.lists: dict[str, list[str]] = {}
@@ -70,7 +71,9 @@ class Package:
             return space.lists.get(node.id, [])
         if isinstance(node, ast.Attribute) and node.attr == "__all__":
             head, _, rest = ast.unparse(node.value).partition(".")
-            path = ".".join(filter(None, (space.names.get(head), rest)))
+            # Importing from a submodule binds its name in the package too.
+            source = space.names.get(head, f"{space.module}.{head}")
+            path = ".".join(filter(None, (source, rest)))
             return self.namespace(path).exported if path in self.files else []
         return [each for part in ast.iter_child_nodes(node) for each in self._strings(part, space)]
 
@@ -101,7 +104,7 @@ class Package:
     def namespace(self, module: str) -> Namespace:
         if module in self._namespaces:  # Half filled, in a cycle of imports, as in Python.
             return self._namespaces[module]
-        space = self._namespaces[module] = Namespace()
+        space = self._namespaces[module] = Namespace(module)
         tree = self.tree(module)
         for node in _statements(tree) if tree else ():
             if isinstance(node, ast.ImportFrom):

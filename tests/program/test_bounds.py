@@ -2,8 +2,10 @@ import json
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 from paddle_fit.events import Reporter
+from paddle_fit.program import names
 from paddle_fit.program.bounds import read_program
 from tests.support.data import as_people_save_it
 
@@ -223,3 +225,8 @@ def test_old_code_with_no_gpu_is_told_where_the_cpu_build_is(fit):
     result = fit("resolve --offline --allow-cpu --python-version 3.10 --code app.py")
     assert result.status == 1 and "paddlepaddle==2.5.2 -f" in result.err
     assert "cmake" not in result.err
+
+
+def test_a_name_exported_through_a_submodules_list_is_known():
+    """``paddle.reader`` takes its ``__all__`` from a submodule that it never binds by name."""
+    assert Version("1.8.5") in names.having(("paddle", "fluid", "io", "shuffle"))
