@@ -96,21 +96,18 @@ def write_atomically(path: Path, content: str, durable: bool = False) -> None:
 
     scratch = None
     try:
-        # Most are new files of the cache, written by threads for which each system call is a wait.
-        is_new = not os.path.lexists(path)
-        if not is_new and path.exists() and not path.is_file() and not path.is_dir():
+        if path.exists() and not path.is_file() and not path.is_dir():
             path.write_bytes(content.encode())  # A pipe or a device cannot be replaced.
             return
-        real = path if is_new else Path(os.path.realpath(path))
-        if not real.parent.is_dir():
-            Path(os.path.realpath(real.parent)).mkdir(parents=True, exist_ok=True)
+        real = Path(os.path.realpath(path))
+        real.parent.mkdir(parents=True, exist_ok=True)
         scratch = real.with_name(f".{real.name}.{os.getpid()}-{threading.get_ident()}.tmp")
         with scratch.open("wb") as stream:
             stream.write(content.encode())
             if durable:
                 stream.flush()
                 os.fsync(stream.fileno())
-        if not is_new and real.is_file():
+        if real.is_file():
             scratch.chmod(real.stat().st_mode)
         os.replace(scratch, real)
         scratch = None
