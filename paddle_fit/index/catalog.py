@@ -6,10 +6,12 @@ import hashlib
 import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from packaging.specifiers import SpecifierSet
+from packaging.utils import parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from paddle_fit.errors import BadInput, NetworkError, OperationFailed
@@ -39,7 +41,6 @@ from paddle_fit.threads import Task, in_parallel
 
 T = TypeVar("T")
 _ByProject = dict[str, list[Link]]
-_WHEEL = re.compile(r"([\w.]+)-([^-]+)(?:-(\d+)[^-]*)?-([^-]+-[^-]+-[^-]+)\.whl")
 _SDIST = re.compile(r"(?i)(.+)-(\d[^-]*)\.(?:tar\.gz|tgz|tar\.bz2|tbz|tar\.xz|txz|tar|zip)")
 _NEAR_SECONDS = 0.01
 _OTHER_HASH = r"(?:^|&)(md5|sha1|sha224|sha384|sha512)=([^&]*)"
@@ -71,15 +72,15 @@ class _Preference(NamedTuple):
 
 @cache
 def _split(filename: str) -> _Filename | None:
-    """packaging's parsers know only two kinds of sdist, and expand the tags of every wheel."""
-    try:
-        if wheel := _WHEEL.fullmatch(filename):
-            project, version, build, tag = wheel.groups()
-            return _Filename(canonical(project), parse_version(version), tag, int(build or -1))
-        sdist = _SDIST.fullmatch(filename)
-        return _Filename(canonical(sdist[1]), parse_version(sdist[2])) if sdist else None
-    except ValueError:
-        return None
+    with suppress(ValueError):
+        if filename.endswith(".whl"):
+            project, version, build, _ = parse_wheel_filename(filename)
+            tag = "-".join(filename[:-4].rsplit("-", 3)[1:])
+            return _Filename(project, version, tag, build[0] if build else -1)
+        # parse_sdist_filename knows only .tar.gz and .zip.
+        if sdist := _SDIST.fullmatch(filename):
+            return _Filename(canonical(sdist[1]), parse_version(sdist[2]))
+    return None
 
 
 def _link_to(url: str) -> Link:
