@@ -55,6 +55,18 @@ def _lineage(provider: Provider, candidate: Candidate) -> list[Message]:
     ]
 
 
+def how_it_came_to(provider: Provider, candidate: Candidate) -> Iterator[Message]:
+    """What cannot be built is often wanted only by an old release that was fallen back on."""
+    for dependency, parent in _ancestry(provider, candidate):
+        if parent:
+            candidate = parent
+            yield Message("clash.needed-by", name=dependency.name, candidate=parent)
+        elif not candidate.fit:
+            newest = next(provider.matches([dependency]), candidate).release
+            if newest.version > candidate.release.version:
+                yield Message("clash.fell-back", name=newest.name, version=newest.version)
+
+
 def _claim(provider: Provider, dependency: Dependency, parents: Sequence[Candidate]) -> Message:
     if parents[0].option:  # One of the libraries that would serve Paddle.
         parents = [provider.first_needed_by[parents[0].key][1]]

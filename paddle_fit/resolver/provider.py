@@ -276,24 +276,14 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
                 self._failed_builds[pin.release.name] >= MAX_FAILED_BUILDS
                 or len(list(islice(self.matches([Dependency(pin.release.name, "")]), 2))) < 2
             ):
-                for hint in self._how_it_came_to(pin):
+                from paddle_fit.resolver.dead_ends import how_it_came_to
+
+                for hint in how_it_came_to(self, pin):
                     failure.add_hint(hint)
                 raise
             problem = Message("clash.unbuildable")
         self.skipped[pin] = problem
         return [Dependency.unusable(problem)]
-
-    def _how_it_came_to(self, pin: Candidate) -> Iterator[Message]:
-        """What cannot be built is often wanted only by an old release that was fallen back on."""
-        asked, seen = {root.key: root for root in self.roots}, set[str]()
-        while pin.key not in {*asked, *seen} and pin.key in self.first_needed_by:
-            seen.add(pin.key)
-            dependency, pin = self.first_needed_by[pin.key]
-            yield Message("clash.needed-by", name=dependency.name, candidate=pin)
-        if pin.key in asked and not pin.fit:
-            newest = next(self.matches([asked[pin.key]]), pin).release
-            if newest.version > pin.release.version:
-                yield Message("clash.fell-back", name=newest.name, version=newest.version)
 
     def _dependencies_of(self, pin: Candidate) -> list[Dependency]:
         if pin.option:

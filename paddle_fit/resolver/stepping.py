@@ -1,6 +1,6 @@
 """Two corrections to how resolvelib steps forward and back.
 
-Both extend private methods. Should those be renamed, only speed is lost.
+Both extend private methods. Should those be renamed, resolving slows down and gives up more often.
 """
 
 from __future__ import annotations
