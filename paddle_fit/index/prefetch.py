@@ -38,7 +38,7 @@ class PrefetchingCatalog:
     ) -> None:
         self._platform, self._would_run = platform, would_run
         self.index, self._markers = index, markers
-        self._likely, self._installed = likely, installed
+        self._likely, self._installed = dict(likely), installed
         self._constraints = {each.name: each.specifier for each in constraints}
         self._pool, self._near_pool = Pool(FETCH_THREADS), Pool(NEAR_FETCH_THREADS)
         self._expected: set[object] = set()
@@ -109,6 +109,7 @@ class PrefetchingCatalog:
         for release in islice(
             self._guesses(dependency.name, dependency.pinned or dependency.specifier), 1
         ):
+            self._likely.setdefault(release.name, release.version)
             metadata = release.installed or self.metadata(release, may_build=False)
             requires = metadata.requires if metadata else ()
             for each in declared_dependencies(requires, self._markers, dependency.extras):

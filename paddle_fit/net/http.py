@@ -19,7 +19,9 @@ from paddle_fit.text import without_credentials
 from paddle_fit.threads import Task
 
 if TYPE_CHECKING:
-    from requests import Response, Session
+    from requests import Response
+
+    from paddle_fit.net.transport import Session
 
 T = TypeVar("T")
 FIRST_ANSWER_SECONDS = 2.7
@@ -57,9 +59,13 @@ class Http:
             self.adopt(url)
 
     def _open_session(self) -> Session:
-        from paddle_fit.net import transport
+        from paddle_fit.net.tls import tls_context
 
-        return transport.open_session(self.config)
+        # OpenSSL reads the certificates on another core, for as long as importing requests takes.
+        verifying = Task(lambda: tls_context(self.config, verify=True)).start()
+        from paddle_fit.net.transport import Session
+
+        return Session(self.config, verifying.result())
 
     def with_config(self, config: PipConfig) -> Http:
         other = Http(config, self.cache, self.offline)
@@ -107,16 +113,10 @@ class Http:
         session = self._session.result()
         from paddle_fit.net import transport
 
-        proxy = self.config.proxy
+        auth = self._credentials.get((url.partition(":")[0], host_of(url)))
+        timeout = min(self.config.timeout, MAX_STALL_SECONDS)
         try:
-            response = session.get(
-                url,
-                headers=headers,
-                auth=self._credentials.get((url.partition(":")[0], host_of(url))),  # type: ignore[arg-type,unused-ignore]
-                proxies={"http": proxy, "https": proxy} if proxy else None,
-                timeout=min(self.config.timeout, MAX_STALL_SECONDS),
-                stream=True,
-            )
+            response = session.fetch(url, headers or {}, auth, timeout)
         except transport.FAULTS as fault:
             raise NetworkError(
                 Message("net.cannot-reach", host=host_of(url), fault=transport.describe(fault))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import ssl
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,47 +13,12 @@ import requests.adapters
 import urllib3
 
 from paddle_fit.about import __version__
-from paddle_fit.errors import BadInput
 from paddle_fit.model.message import Message, Words
 from paddle_fit.net.addresses import remembering_addresses
 from paddle_fit.net.pipconfig import PipConfig
+from paddle_fit.net.tls import tls_context
 
 FAULTS = (requests.RequestException, urllib3.exceptions.HTTPError, OSError, ValueError)
-
-
-@contextmanager
-def _loading(path: str, setting: str) -> Iterator[str]:
-    try:
-        yield os.path.expanduser(path)
-    except OSError as error:
-        raise BadInput(
-            Message(
-                "net.bad-certificates", path=path, fault=error.strerror or error, setting=setting
-            )
-        ) from None
-
-
-def _tls_context(config: PipConfig, verify: bool) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    settings = {**os.environ, "cert": config.cert or ""}
-    setting = next(filter(settings.get, ("cert", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")), None)
-    if not verify:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    elif setting:
-        with _loading(settings[setting], setting) as bundle:
-            if os.path.isdir(bundle):
-                context.load_verify_locations(capath=bundle)
-            else:
-                context.load_verify_locations(bundle)
-    else:
-        with _loading(requests.utils.DEFAULT_CA_BUNDLE_PATH, "cert") as bundle:
-            context.load_verify_locations(bundle)
-            context.load_default_certs()
-    if config.client_cert:
-        with _loading(config.client_cert, "client-cert") as path:
-            context.load_cert_chain(path)
-    return context
 
 
 def _is_well_formed(proxy: str) -> bool:
@@ -100,26 +63,38 @@ class _Adapter(requests.adapters.HTTPAdapter):
         return super().send(request, *more, **named)
 
 
-class _Session(requests.Session):
-    def __init__(self, config: PipConfig) -> None:
+class Session(requests.Session):
+    def __init__(self, config: PipConfig, verifying: ssl.SSLContext) -> None:
         super().__init__()
         # Some of Paddle's hosts are reported to refuse clients that are not pip.
         self.headers["User-Agent"] = f"paddle-fit/{__version__} (compatible; pip)"
         self.trust_env = not config.no_proxy_env
-        self._settings: dict[tuple[str, ...], Any] = {}
-        self._proxy_is_pips = bool(config.proxy)
+        self._proxies = {"http": config.proxy, "https": config.proxy} if config.proxy else {}
+        self._by_origin: dict[object, tuple[requests.PreparedRequest, Any]] = {}
         self._trusted = {host.lower() for host in config.trusted_hosts}
-        self._unverified = _Adapter(_tls_context(config, verify=False))
-        verified = _Adapter(_tls_context(config, verify=True))
+        self._unverified = _Adapter(tls_context(config, verify=False))
+        verified = _Adapter(verifying)
         self.mount("https://", verified)
         self.mount("http://", verified)
 
-    def merge_environment_settings(self, url: Any, *more: Any, **named: Any) -> Any:
-        """requests would go through the whole environment twice for every request."""
-        place = urlsplit(url)[:2]
-        if place not in self._settings:
-            self._settings[place] = super().merge_environment_settings(url, *more, **named)
-        return self._settings[place]
+    def fetch(
+        self, url: str, headers: Mapping[str, str], auth: Any, timeout: float
+    ) -> requests.Response:
+        """As ``get``, which would read the environment and .netrc again for every request."""
+        origin = (*urlsplit(url)[:2], auth)
+        if origin not in self._by_origin:
+            self._by_origin[origin] = (
+                self.prepare_request(requests.Request("GET", url, auth=auth)),
+                self.merge_environment_settings(url, dict(self._proxies), True, None, None),
+            )
+        first, settings = self._by_origin[origin]
+        request = first.copy()
+        request.prepare_url(url, None)
+        request.headers.update(headers)
+        if self.cookies or "Cookie" in request.headers:
+            request.headers.pop("Cookie", None)
+            request.prepare_cookies(self.cookies.copy())
+        return self.send(request, timeout=timeout, **settings)
 
     def get_adapter(self, url: str) -> requests.adapters.BaseAdapter:
         verified, address = super().get_adapter(url), urlsplit(url)
@@ -130,12 +105,8 @@ class _Session(requests.Session):
 
     def rebuild_proxies(self, prepared_request: requests.PreparedRequest, proxies: Any) -> Any:
         """After a redirect, requests would keep the environment's proxy despite NO_PROXY."""
-        kept = proxies if self._proxy_is_pips else {}
+        kept = proxies if self._proxies else {}
         return super().rebuild_proxies(prepared_request, kept)  # type: ignore[no-untyped-call,unused-ignore]
-
-
-def open_session(config: PipConfig) -> requests.Session:
-    return _Session(config)
 
 
 def describe(fault: BaseException) -> Words:
