@@ -24,6 +24,7 @@ from paddle_fit.errors import BadWheel
 from paddle_fit.installing.layout import Layout
 from paddle_fit.machine.interpreter import Environment
 from paddle_fit.model.message import Message
+from paddle_fit.threads import in_parallel
 from paddle_fit.wheel.unpacked import Unpacked, is_shared
 
 _FICLONE = 0x40049409
@@ -45,8 +46,8 @@ def _clone(source: _WheelFile, target: str) -> bool:
         return False
     import fcntl
 
-    with open(target, "wb") as copy, suppress(OSError):
-        fcntl.ioctl(copy, _FICLONE, source.fileno())
+    with open(source.name, "rb") as original, open(target, "wb") as copy, suppress(OSError):
+        fcntl.ioctl(copy, _FICLONE, original.fileno())
         return True
     os.unlink(target)
     return False
@@ -54,7 +55,7 @@ def _clone(source: _WheelFile, target: str) -> bool:
 
 def _is_as_if_new(source: _WheelFile, folder: str) -> bool:
     """A link has its source's owner and mode, which another umask or a ``chown -R`` has set."""
-    file, place = os.fstat(source.fileno()), os.stat(folder)
+    file, place = os.stat(source.name), os.stat(folder)
     return file.st_uid == place.st_uid and file.st_mode & 0o444 == place.st_mode & 0o444
 
 
@@ -116,6 +117,8 @@ class _Source(WheelSource):
 
 class _Destination(SchemeDictionaryDestination):
     may_link = True
+    copies: dict[str, tuple[_WheelFile, bool]]
+    """By target. They are made together, since each waits for the disk."""
 
     def write_to_fs(
         self, scheme: Scheme, path: str, stream: BinaryIO, is_executable: bool
@@ -126,15 +129,20 @@ class _Destination(SchemeDictionaryDestination):
             raise ValueError(Message("change.outside-environment", path=path))
         with suppress(FileNotFoundError):
             os.unlink(target)  # As with pip, the later of two packages with one file wins.
+        self.copies.pop(target, None)
         if not isinstance(stream, _WheelFile) or not (
             stream.is_shared or _is_usable(stream.digest)
         ):
             return super().write_to_fs(scheme, path, stream, is_executable)
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        if _share(stream, target, self.may_link) and is_executable:
+        self.copies[target] = stream, is_executable
+        return RecordEntry.from_elements(path, stream.digest, str(os.path.getsize(stream.name)))
+
+    def copy(self, target: str) -> None:
+        source, is_executable = self.copies[target]
+        if _share(source, target, self.may_link) and is_executable:
             mode = os.stat(target).st_mode
             os.chmod(target, mode | (mode & 0o444) >> 2)
-        return RecordEntry.from_elements(path, stream.digest, str(os.path.getsize(target)))
 
     def finalize_installation(
         self, scheme: Scheme, record_file_path: str, records: Iterable[tuple[Scheme, RecordEntry]]
@@ -161,7 +169,7 @@ def place(wheel: Unpacked, environment: Environment, root: Path, may_link: bool)
     scheme["headers"] = os.path.join(scheme["data"], *include, source.distribution)
     windows = environment.platform.is_windows
     destination = _Destination(scheme, environment.executable, "win-amd64" if windows else "posix")
-    destination.may_link = may_link
+    destination.may_link, destination.copies = may_link, {}
     try:
         installer.install(source, destination, {"INSTALLER": b"paddle-fit\n"})
     except (
@@ -175,3 +183,4 @@ def place(wheel: Unpacked, environment: Environment, root: Path, may_link: bool)
         raise BadWheel(
             wheel.name, cause if isinstance(cause, Message) else str(cause).rstrip(".")
         ) from None
+    in_parallel(destination.copy, destination.copies, workers=4)

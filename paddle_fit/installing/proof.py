@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 
 from paddle_fit.cache.folder import digest
 from paddle_fit.errors import OperationFailed
@@ -11,11 +13,13 @@ from paddle_fit.installing.check import DRIVER_LIBRARY, check_installation
 from paddle_fit.installing.integrity import fingerprint
 from paddle_fit.installing.inventory import Inventory
 from paddle_fit.installing.pairs import ALONE, check_pairs, frameworks_among
-from paddle_fit.installing.stages import Check
+from paddle_fit.installing.stages import CHECK_SECONDS, Check
+from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Plan
 from paddle_fit.planning.context import Context
+from paddle_fit.processes import started
 from paddle_fit.resolver.undeclared import companions
 
 _EDITION = 2
@@ -39,7 +43,10 @@ def prove(
         return None
     context.reporter.notice(Message("install.checking"))
     executable, is_gpu = context.environment.executable, plan.build.is_gpu
-    check = check_installation(executable, is_gpu, modules, gpus_named and not has_driver, imported)
+    is_new = any(release.name in PROJECTS for release in changes.additions)
+    with _compiling(executable, paddle.site / "paddle") if is_new else nullcontext():
+        driver_optional = gpus_named and not has_driver
+        check = check_installation(executable, is_gpu, modules, driver_optional, imported)
     _check_beside(check, context, plan, changes, frameworks_among(imported))
     if check.needs_driver:
         context.reporter.warn(Message("install.not-checked"))
@@ -48,6 +55,15 @@ def prove(
         if paddle.distribution in inventory.own:
             paddle.note(passed=state if proven else None)
     return check
+
+
+@contextmanager
+def _compiling(python: str, folder: Path) -> Iterator[None]:
+    """Write bytecode, as pip does. On another core, it halves the check's ``import paddle``."""
+    command = [python, "-I", "-S", "-B", "-m", "compileall", "-qq", str(folder)]
+    with started(command, tethered=True) as compiler:
+        yield
+        compiler.outcome(CHECK_SECONDS)
 
 
 def _check_beside(

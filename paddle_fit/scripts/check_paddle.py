@@ -3,6 +3,7 @@
 Each event is a line of JSON, flushed at once, so that a crash still shows where it happened.
 """
 
+import gc
 import json
 import os
 import sys
@@ -318,6 +319,7 @@ def run_stage(stage):
 def main():
     # type: () -> None
     del sys.path[0]
+    gc.set_threshold(200000)  # Imports make many objects and little garbage.
     confine_writes(sys.argv[1])
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # JAX would take most of the GPU.
     # PaddleX would probe the hosts of its models, and keep a cache where the user has told it to.

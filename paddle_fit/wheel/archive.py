@@ -21,7 +21,7 @@ MAX_RATIO = 100
 """Paddle's libraries deflate about 5 to 1. Files under 32 MB may do better."""
 LINK_MANIFEST = "paddle/libs/paddle-fit-links.txt"
 """Names the libraries that ``paddle-fit link`` put among Paddle's own."""
-_CHUNK = 1 << 19
+_CHUNK, _PART = 1 << 19, 1 << 17
 _METADATA_ENTRY = rb"(?s)PK\x01\x02.{42}([\w.+!-]+\.dist-info/METADATA)"
 
 
@@ -150,7 +150,9 @@ class Archive:
             yield from self._unpacked_by_zipfile(entry)
             return
         inflater = inflate.decompressobj(-15)
-        for data in packed:
+        # In small parts, or most of each would be copied again as the unconsumed tail.
+        parts = (memoryview(c)[at : at + _PART] for c in packed for at in range(0, len(c), _PART))
+        for data in parts:
             while not inflater.eof and (chunk := inflater.decompress(data, _CHUNK)):
                 yield chunk
                 data = inflater.unconsumed_tail
