@@ -14,6 +14,7 @@ BENCHMARKS = {
     "resolve": speed.resolve,
     "lock": speed.lock,
     "torch": speed.torch,
+    "team": speed.team,
     "inspect": speed.inspect,
     "download": speed.download,
     "install": speed.install,

@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import paddle_fit
 from benchmarks.timing import compare, once
+from paddle_fit.commands.lock import Settings
 from paddle_fit.commands.lock import lock as lock_project
 from paddle_fit.events import Reporter
 from paddle_fit.model.names import InputNames
@@ -28,7 +29,8 @@ OPTIONS = paddle_fit.Options(
 def plan_for(requirements, options=OPTIONS):
     # Its fetching ahead may outlast it, and must not write into a cache that is being timed.
     with patch.dict(os.environ, PADDLE_FIT_CACHE_DIR=os.path.abspath("planning")):
-        return lock_project(options, Reporter(), InputNames(requirements), None).resolution.only
+        names, settings = InputNames(requirements), Settings(writes=False)
+        return lock_project(options, Reporter(), names, settings)[0].resolution.only
 
 
 def same_packages(plan):
@@ -89,6 +91,25 @@ def torch():
     )
     ours = f"paddle-fit lock torch {GPU} --source pypi --python-version {PYTHON} -o -"
     compare({"uv, cold": uv, "lock torch, cold": ours}, rounds=9, before="rm -rf cache uv")
+
+
+def team():
+    """A Linux target alone, and with a Windows one and a Mac."""
+    targets = {
+        "linux": 'gpu = "T4"\ndriver = "550.54.15"',
+        "windows": 'gpu = "RTX 3060"\ndriver = "560.94"\nplatform = "windows"',
+        "mac": 'platform = "macos"',
+    }
+    head = '[project]\nname = "app"\ndependencies = ["paddleocr<3"]\n'
+    head += '[tool.paddle-fit]\nsource = "pypi"\n'
+    commands = {}
+    for label, names in {"one target": ["linux"], "three targets": list(targets)}.items():
+        tables = (f"[tool.paddle-fit.targets.{name}]\n{targets[name]}\n" for name in names)
+        Path(str(len(names))).mkdir()
+        Path(str(len(names)), "pyproject.toml").write_text(head + "".join(tables))
+        commands[label] = f"env -C {len(names)} paddle-fit lock"
+    compare({f"{k}, cold": v for k, v in commands.items()}, 9, before="rm -rf cache */*.lock")
+    compare({f"{k}, warm": v for k, v in commands.items()}, 9, before="rm -rf */*.lock")
 
 
 def inspect():

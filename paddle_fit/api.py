@@ -51,11 +51,8 @@ def _options(given: Options | None) -> Options:
     return Options(**fields)
 
 
-def _names(requirements: Several, files: Several, constraints: Several) -> InputNames:
-
-    return InputNames(
-        *map(_listed, (requirements, files, constraints), ("requirements", "files", "constraints"))
-    )
+def _names(*values: Several) -> InputNames:
+    return InputNames(*map(_listed, values, ("requirements", *InputNames._fields[1:])))
 
 
 def _path(location: Location | None) -> Path | None:
@@ -90,6 +87,8 @@ def resolve(
     *,
     files: Several = (),
     constraints: Several = (),
+    extras: Several = (),
+    groups: Several = (),
     on_event: OnEvent = None,
 ) -> Json:
     """The build and its pip command. Raises ``NothingFits``."""
@@ -99,7 +98,7 @@ def resolve(
     return _json(
         on_event,
         lambda to: plans.resolve(
-            run(_options(options), to, _names(requirements, files, constraints))
+            run(_options(options), to, _names(requirements, files, constraints, extras, groups))
         ),
     )
 
@@ -110,6 +109,8 @@ def explain(
     *,
     files: Several = (),
     constraints: Several = (),
+    extras: Several = (),
+    groups: Several = (),
     on_event: OnEvent = None,
 ) -> Json:
     """Every candidate, and why it fits or not. ``build`` is None if none does."""
@@ -119,7 +120,7 @@ def explain(
     return _json(
         on_event,
         lambda to: plans.explain(
-            run(_options(options), to, _names(requirements, files, constraints))
+            run(_options(options), to, _names(requirements, files, constraints, extras, groups))
         ),
     )
 
@@ -130,6 +131,8 @@ def lock(
     *,
     files: Several = (),
     constraints: Several = (),
+    extras: Several = (),
+    groups: Several = (),
     output: Location | None = None,
     no_hashes: bool = False,
     upgrade: bool = False,
@@ -137,21 +140,17 @@ def lock(
     on_event: OnEvent = None,
 ) -> LockText:
     """The text of the lock. With ``output`` it is written there too, keeping that file's pins."""
+    from paddle_fit.commands.lock import Settings
     from paddle_fit.commands.lock import lock as run
     from paddle_fit.console.reports import locks
 
-    names = _names(requirements, files, constraints)
+    names = _names(requirements, files, constraints, extras, groups)
     with _reporting(on_event) as reporter:
+        more = (no_hashes, upgrade, _listed(upgrade_package))
         result = run(
-            _options(options),
-            reporter,
-            names,
-            _path(output),
-            no_hashes,
-            upgrade,
-            _listed(upgrade_package),
+            _options(options), reporter, names, Settings(_path(output), bool(output), *more)
         )
-    text = LockText(result.text)
+    text = LockText(result[0].text)
     text.json = locks.lock(result).document(reporter.warnings)
     return text
 
@@ -162,22 +161,47 @@ class LockText(str):
 
 
 def check_lock(
-    path: Location = "requirements.lock",
+    path: Location | None = None,
     options: Options | None = None,
     *,
     requirements: Sequence[str] = (),
     files: Several = (),
     constraints: Several = (),
+    extras: Several = (),
+    groups: Several = (),
     on_event: OnEvent = None,
 ) -> Json:
     """``lock --check``: whether the lock matches its inputs and fits the target."""
     from paddle_fit.commands.check_lock import check_lock as run
     from paddle_fit.console.reports import locks
 
-    names = _names(requirements, files, constraints)
+    names = _names(requirements, files, constraints, extras, groups)
     return _json(
-        on_event, lambda to: locks.check_lock(run(_options(options), to, names, Path(path)))
+        on_event, lambda to: locks.check_lock(run(_options(options), to, names, _path(path)))
     )
+
+
+def export(
+    format: str,
+    requirements: Sequence[str] = (),
+    options: Options | None = None,
+    *,
+    files: Several = (),
+    constraints: Several = (),
+    extras: Several = (),
+    groups: Several = (),
+    write: bool = False,
+    upgrade: bool = False,
+    upgrade_package: Sequence[str] = (),
+    on_event: OnEvent = None,
+) -> Json:
+    """The answer for ``uv``, ``poetry`` or ``conda``; with ``write``, merged into its file."""
+    from paddle_fit.commands.export import export as run
+    from paddle_fit.console.reports import exports
+
+    given, names = _options(options), _names(requirements, files, constraints, extras, groups)
+    more = (_text(format, "format"), write, upgrade, _listed(upgrade_package))
+    return _json(on_event, lambda to: exports.export(run(given, to, names, *more)))
 
 
 def dockerfile(
@@ -186,20 +210,25 @@ def dockerfile(
     *,
     files: Several = (),
     constraints: Several = (),
+    extras: Several = (),
+    groups: Several = (),
     output: Location | None = None,
     step: bool = False,
     no_hashes: bool = False,
     upgrade: bool = False,
+    lock: Location | None = None,
     on_event: OnEvent = None,
 ) -> Json:
     """A Dockerfile; with the folder ``output``, it is written there with its lock."""
     from paddle_fit.commands.dockerfile import dockerfile as run
     from paddle_fit.console.reports import locks
 
-    given, names = _options(options), _names(requirements, files, constraints)
+    given, names = _options(options), _names(requirements, files, constraints, extras, groups)
     return _json(
         on_event,
-        lambda to: locks.dockerfile(run(given, to, names, _path(output), step, no_hashes, upgrade)),
+        lambda to: locks.dockerfile(
+            run(given, to, names, _path(output), step, no_hashes, upgrade, _path(lock))
+        ),
     )
 
 
@@ -209,6 +238,8 @@ def install(
     *,
     files: Several = (),
     constraints: Several = (),
+    extras: Several = (),
+    groups: Several = (),
     editable: Several = (),
     lock: Location | None = None,
     dry_run: bool = False,
@@ -227,7 +258,9 @@ def install(
     from paddle_fit.console.reports import installs
 
     given = _options(options)
-    names = _names(requirements, files, constraints).with_editables(_listed(editable))
+    names = _names(requirements, files, constraints, extras, groups).with_editables(
+        _listed(editable)
+    )
     settings = Settings(
         installer=installer,
         dry_run=dry_run,

@@ -8,7 +8,7 @@ from paddle_fit import facts
 from paddle_fit.console.grid import LEGEND, grid, markdown
 from paddle_fit.console.wording import say
 from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot
-from paddle_fit.model.platform import LINUX, LINUX_AARCH64, PLATFORMS
+from paddle_fit.model.platform import GPU_PLATFORMS, LINUX, LINUX_AARCH64
 from paddle_fit.model.versions import Capability
 from paddle_fit.resolver import defects
 from paddle_fit.stack.torch_builds import measured_builds
@@ -68,7 +68,7 @@ def page() -> str:
         "`python -m tools.compatibility_page` prints this page.\n",
         f"Marks: {say(LEGEND)}. [How a build is chosen](choosing.md) explains the evidence.\n",
     ]
-    for platform in PLATFORMS:
+    for platform in GPU_PLATFORMS:
         builds = [b for b in matrix if b.platform == platform and not b.release.is_prerelease]
         parts += [f"## {platform}\n", markdown(grid(builds))]
     for platform in (LINUX, LINUX_AARCH64):

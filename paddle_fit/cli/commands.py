@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_fit.cli.flags import CANDIDATES, EVERYTHING, MACHINE, SOURCES
 from paddle_fit.console.report import Report
+from paddle_fit.errors import BadInput
 from paddle_fit.events import Reporter
+from paddle_fit.model.message import Message
 from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 
 if TYPE_CHECKING:
     from paddle_fit.commands.install import Settings
 
-_INPUTS = ("requirements", "files", "constraints", "editable")
+_INPUTS = ("requirements", "files", "constraints", "extras", "groups", "editable")
 _CHANGING = ("yes", "installer", "break_system_packages", "copy")
 _LOCKING = ("output", "no_hashes", "upgrade")
 Call = Callable[[Options, Reporter, Flags], Report]
@@ -46,10 +48,8 @@ def _path(text: str | None) -> Path | None:
 
 
 def _names(flags: Flags) -> InputNames:
-
-    return InputNames(flags.requirements, flags.files, flags.constraints).with_editables(
-        getattr(flags, "editable", ())
-    )
+    names = InputNames(flags.requirements, *(getattr(flags, key) for key in InputNames._fields[1:]))
+    return names.with_editables(getattr(flags, "editable", ()))
 
 
 def _settings(flags: Flags) -> Settings:
@@ -66,7 +66,7 @@ def _detect(options: Options, reporter: Reporter, flags: Flags) -> Report:
     return machines.detect(detect(options, reporter, _path(flags.output)))
 
 
-@_command("resolve", *_INPUTS[:3], "shell")
+@_command("resolve", *_INPUTS[:-1], "shell")
 def _resolve(options: Options, reporter: Reporter, flags: Flags) -> Report:
     from paddle_fit.commands.resolve import resolve
 
@@ -76,7 +76,7 @@ def _resolve(options: Options, reporter: Reporter, flags: Flags) -> Report:
     return plans.resolve(result)
 
 
-@_command("explain", *_INPUTS[:3])
+@_command("explain", *_INPUTS[:-1])
 def _explain(options: Options, reporter: Reporter, flags: Flags) -> Report:
     from paddle_fit.commands.resolve import explain
     from paddle_fit.console.reports import plans
@@ -86,24 +86,37 @@ def _explain(options: Options, reporter: Reporter, flags: Flags) -> Report:
 
 @_command("lock", *_INPUTS, *_LOCKING, "upgrade_package", "check")
 def _lock(options: Options, reporter: Reporter, flags: Flags) -> Report:
-    from paddle_fit.commands.check_lock import check_lock
-    from paddle_fit.commands.lock import lock
     from paddle_fit.console.reports import locks
-    from paddle_fit.formats.lockfile import LOCK_NAME
 
-    path = Path(flags.output or LOCK_NAME)
+    output = None if flags.output == "-" else _path(flags.output)
     if flags.check:
-        return locks.check_lock(check_lock(options, reporter, _names(flags), path))
-    output, upgrades = None if flags.output == "-" else path, (flags.upgrade, flags.upgrade_package)
-    return locks.lock(lock(options, reporter, _names(flags), output, flags.no_hashes, *upgrades))
+        from paddle_fit.commands.check_lock import check_lock
+
+        return locks.check_lock(check_lock(options, reporter, _names(flags), output))
+    from paddle_fit.commands.lock import Settings, lock
+
+    more = (flags.no_hashes, flags.upgrade, flags.upgrade_package)
+    results = lock(options, reporter, _names(flags), Settings(output, flags.output != "-", *more))
+    if len(results) > 1 and flags.output == "-" and not flags.json:
+        raise BadInput(Message("project.several-locks", count=len(results)))
+    return locks.lock(results)
 
 
-@_command("dockerfile", *_INPUTS, *_LOCKING, "step")
+@_command("export", *_INPUTS, "format", "write", "upgrade", "upgrade_package")
+def _export(options: Options, reporter: Reporter, flags: Flags) -> Report:
+    from paddle_fit.commands.export import export
+    from paddle_fit.console.reports import exports
+
+    more = (flags.format, flags.write, flags.upgrade, flags.upgrade_package)
+    return exports.export(export(options, reporter, _names(flags), *more))
+
+
+@_command("dockerfile", *_INPUTS, *_LOCKING, "step", "lock_file")
 def _dockerfile(options: Options, reporter: Reporter, flags: Flags) -> Report:
     from paddle_fit.commands.dockerfile import dockerfile
     from paddle_fit.console.reports import locks
 
-    more = (_path(flags.output), flags.step, flags.no_hashes, flags.upgrade)
+    more = (_path(flags.output), flags.step, flags.no_hashes, flags.upgrade, _path(flags.lock_file))
     return locks.dockerfile(dockerfile(options, reporter, _names(flags), *more))
 
 

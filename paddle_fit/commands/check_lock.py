@@ -1,52 +1,72 @@
-"""``lock --check``: resolve again inside a lock's pins."""
+"""``lock --check``: whether the locks still match their inputs, and fit their targets."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from paddle_fit.errors import NothingFits
+from paddle_fit.commands.lock import recipe_of_lock
 from paddle_fit.events import Reporter
-from paddle_fit.locking.earlier import beyond_the_lock, read_complete_lock
-from paddle_fit.locking.record import Recipe, as_its_maker_had_them, given_or_recorded
+from paddle_fit.formats.lockfile import LOCK_NAME
+from paddle_fit.locking import project_files
+from paddle_fit.locking.checking import problems_of
+from paddle_fit.locking.project_plans import Site, joined, sites_of
+from paddle_fit.locking.remembering import context_of_lock, remembered_targets
 from paddle_fit.model.message import Message, Words
-from paddle_fit.model.names import InputNames
+from paddle_fit.model.names import InputNames, Recipe
 from paddle_fit.model.options import Options
-from paddle_fit.planning.context import context_for
-from paddle_fit.planning.planner import plan
-from paddle_fit.planning.requests import read_inputs, request_for
-from paddle_fit.planning.search import require_gpus
+from paddle_fit.planning.project import current_project
+from paddle_fit.planning.requests import with_its_python
+
+if TYPE_CHECKING:
+    from paddle_fit.manifests.table import Project
 
 
 class LockCheck(NamedTuple):
-    path: Path
+    paths: Sequence[Path]
     problems: list[Words]
 
 
-def check_lock(options: Options, reporter: Reporter, names: InputNames, path: Path) -> LockCheck:
+def check_lock(
+    options: Options, reporter: Reporter, names: InputNames, path: Path | None
+) -> LockCheck:
+    given, project = Recipe(names, options), current_project(reporter)
+    if project and project.targets and not options.names_the_gpus:
+        return _check_targets(project, given, project_files.base_path(project, path), reporter)
+    path = path or (project_files.base_path(project, None) if project else Path(LOCK_NAME))
+    if project and (name := project.target_named_in(options)) and not path.exists():
+        path = project_files.path_for(path, name)
     if not path.exists():
-        return LockCheck(path, [Message("lock.absent", path=path)])
-    names, options = given_or_recorded(Recipe(names, options), path, Reporter(), strict=False)
-    context = context_for(as_its_maker_had_them(options, path), reporter)
-    pins = read_complete_lock(path, context)
-    inputs = read_inputs(context, names)
-    as_constraints = (each._replace(origin=path.name) for each in pins.requirements)
-    inputs = inputs._replace(
-        constraints=(*inputs.constraints, *as_constraints),
-        options=(*inputs.options, *pins.options),
-        links=pins.links,
-    )
-    request, sources = request_for(context, inputs)
-    require_gpus(context.group, request)
-    try:
-        answer = plan(request, sources).only
-    except NothingFits as refusal:
-        return LockCheck(path, [refusal.cause, *refusal.reasons])
-    needed = {release.name for release in answer.releases}
-    # NVIDIA's wheels do no harm on a machine that has the libraries already.
-    unused = [
-        Message("lock.unused", name=each.name)
-        for each in pins.requirements
-        if each.name not in needed and not each.name.startswith("nvidia-")
+        return LockCheck([path], [Message("lock.absent", path=path)])
+    recipe = recipe_of_lock(given, project, path, Reporter(), strict=False)
+    context = with_its_python(context_of_lock(given, recipe, path, reporter), recipe.names)
+    return LockCheck([path], problems_of(path, context, recipe.names))
+
+
+def _problems(path: Path, sites: Sequence[Site]) -> Iterator[Words]:
+    remembered = remembered_targets(path)
+    for site in sites:
+        before, now = [str(e) for e in remembered if e.label in site.names], site.context.group
+        if before != list(map(str, now)):
+            yield Message("project.target-changed", path=path, before=before, now=now)
+            return
+    together = joined(sites)
+    for site in [together] if together else sites:
+        for problem in problems_of(path, site.context, site.recipe.names):
+            yield Message("project.in-lock", path=path, problem=problem)
+
+
+def _check_targets(project: Project, given: Recipe, base: Path, reporter: Reporter) -> LockCheck:
+    locks = project_files.locks_at(base)
+    sites = sites_of(project.recipes(given, project_files.remembered_flags(given, locks)), reporter)
+    locked = {name for lock in locks for name in lock.names}
+    problems: list[Words] = [
+        Message("project.no-lock-for", name=name) for name in project.targets if name not in locked
     ]
-    return LockCheck(path, [*beyond_the_lock(answer, pins), *unused])
+    for lock in locks:
+        own = [site for site in sites if site.names[0] in lock.names]
+        gone = [name for name in lock.names if name not in project.targets]
+        problems += [Message("project.stale-lock", path=lock.path, name=name) for name in gone]
+        problems += _problems(lock.path, own) if own else ()
+    return LockCheck([lock.path for lock in locks], problems)

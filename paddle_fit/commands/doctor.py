@@ -27,6 +27,7 @@ from paddle_fit.model.options import Options
 from paddle_fit.model.request import IndexUse
 from paddle_fit.model.target import Group
 from paddle_fit.planning.context import Context, context_inside
+from paddle_fit.planning.project import with_its_flags
 from paddle_fit.planning.repairs import as_inputs, repairs
 from paddle_fit.planning.requests import read_inputs, request_for
 from paddle_fit.planning.users_code import program_in
@@ -50,6 +51,7 @@ class Examination(NamedTuple):
 
 
 def doctor(options: Options, reporter: Reporter, repair: Settings | None = None) -> Examination:
+    options = with_its_flags(options, reporter)
     context = context_inside(options, reporter)
     before = _examine(context)
     if repair is None or all(each.cause == "no-gpu-visible" for each in before.findings):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from paddle_fit.cache import upkeep
 from paddle_fit.diagnosing.failures import check_findings, no_gpu_finding
 from paddle_fit.diagnosing.fixes import with_commands
+from paddle_fit.diagnosing.managers import manager_of
 from paddle_fit.errors import BadInput
 from paddle_fit.events import Reporter
 from paddle_fit.formats.dockerfile import apt_packages, system_libraries
@@ -37,11 +38,12 @@ from paddle_fit.model.findings import Finding
 from paddle_fit.model.fit import Supply
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.message import Message
-from paddle_fit.model.names import InputNames
+from paddle_fit.model.names import InputNames, Recipe
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Plan, Resolution
 from paddle_fit.model.request import Request
 from paddle_fit.planning.context import Context, context_inside
+from paddle_fit.planning.project import current_project
 from paddle_fit.planning.requests import read_inputs, request_for
 from paddle_fit.planning.sources import Sources
 
@@ -85,7 +87,10 @@ class Installation(NamedTuple):
 def install(
     options: Options, reporter: Reporter, names: InputNames, settings: Settings
 ) -> Installation:
-    context = context_inside(options_for(options, settings), reporter)
+    (names, options), settings = as_meant(
+        Recipe(names, options), settings, reporter, context_inside
+    )
+    context = context_inside(options, reporter)
     inputs = read_install_inputs(context, names, settings)
     if context.http.config.upgrade and not settings.lock_file:
         settings = settings._replace(upgrade=True)
@@ -99,6 +104,8 @@ def change_environment(context: Context, inputs: Inputs, settings: Settings) -> 
     destination = _destination(context, inventory, settings, inputs if settings.lock_file else None)
     prepared = prepare(request, sources, destination, settings.dry_run)
     outcome = Installation(prepared.resolution, prepared.changes, settings.dry_run)
+    if prepared.changes.additions and (manager := manager_of(inventory)):
+        context.reporter.warn(Message("install.managed", tool=manager.tool))
     if prepared.files is None:
         return outcome
     linked = _carry_out(prepared, inputs, inventory, sources, settings)
@@ -121,8 +128,21 @@ def change_environment(context: Context, inputs: Inputs, settings: Settings) -> 
     )
 
 
-def options_for(options: Options, settings: Settings) -> Options:
-    return as_its_maker_had_them(options, settings.lock_file) if settings.lock_file else options
+def as_meant(
+    given: Recipe,
+    settings: Settings,
+    reporter: Reporter,
+    describe: Callable[[Options, Reporter], Context],
+) -> tuple[Recipe, Settings]:
+    """With what the project and the lock add."""
+    lock = settings.lock_file
+    if project := current_project(reporter):
+        from paddle_fit.commands.project_install import in_project
+
+        given, lock = in_project(project, given, lock, reporter, describe)
+    if lock:
+        given = given._replace(options=as_its_maker_had_them(given.options, lock))
+    return given, settings._replace(lock_file=lock)
 
 
 def read_install_inputs(context: Context, names: InputNames, settings: Settings) -> Inputs:
@@ -197,7 +217,7 @@ def _destination(
         inventory.require_unhidden(plan, context.reporter)
         present = plan.group.oldest.system.sonames
         missing = [name for name in system_libraries(plan) if name not in present]
-        if missing and not plan.group.platform.is_windows:
+        if missing and plan.group.platform.is_linux:
             packages = apt_packages(missing)
             context.reporter.warn(
                 Message("install.system-lacks", libraries=missing, packages=packages)

@@ -12,6 +12,7 @@ from paddle_fit.model.message import Message
 from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 from paddle_fit.planning.context import context_inside
+from paddle_fit.planning.project import with_its_flags
 from paddle_fit.planning.requests import read_inputs
 
 
@@ -19,6 +20,7 @@ def link(options: Options, reporter: Reporter, settings: Settings) -> Installati
     for folder in settings.link_from:
         if not Path(folder).is_dir():
             raise BadInput(Message("install.from-no-folder", folder=folder))
+    options = with_its_flags(options, reporter)
     options = options._replace(system_cuda=options.system_cuda or bool(settings.link_from))
     context, settings = context_inside(options, reporter), settings._replace(keep_paddle=True)
     inputs = read_inputs(context, InputNames())

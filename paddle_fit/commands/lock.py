@@ -5,59 +5,110 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_fit.errors import BadInput
 from paddle_fit.events import Reporter
-from paddle_fit.formats.lockfile import LOCK_NAME, pylock, requirements_lock
+from paddle_fit.formats.lockfile import LOCK_NAME, Lock, pylock, requirements_lock
 from paddle_fit.locking.contents import command_line, lock_for
 from paddle_fit.locking.earlier import keeping_pins
 from paddle_fit.locking.outputs import require_a_lock_or_nothing, require_not_an_input, write_lock
-from paddle_fit.locking.record import Recipe, given_or_recorded
+from paddle_fit.locking.record import given_or_recorded
+from paddle_fit.locking.remembering import context_of_lock
 from paddle_fit.model.message import Message
-from paddle_fit.model.names import InputNames
+from paddle_fit.model.names import InputNames, Recipe
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Resolution
-from paddle_fit.planning.context import context_for
 from paddle_fit.planning.planner import plan
-from paddle_fit.planning.requests import read_inputs, request_for
+from paddle_fit.planning.project import current_project, told
+from paddle_fit.planning.requests import read_inputs, request_for, with_its_python
+
+if TYPE_CHECKING:
+    from paddle_fit.manifests.table import Project
+
+
+class Settings(NamedTuple):
+    output: Path | None = None
+    """None for the usual place."""
+    writes: bool = True
+    no_hashes: bool = False
+    upgrade: bool = False
+    upgrade_package: Sequence[str] = ()
 
 
 class Locked(NamedTuple):
     resolution: Resolution
     text: str
     path: Path | None
+    names: Sequence[str] = ()
+    """Of the project's targets that it is for."""
 
 
 def lock(
-    options: Options,
+    options: Options, reporter: Reporter, names: InputNames, settings: Settings
+) -> list[Locked]:
+    given, project = Recipe(names, options), current_project(reporter)
+    if project:
+        from paddle_fit.commands import lock_project
+
+        settings = settings._replace(no_hashes=settings.no_hashes or project.has_no_hashes)
+        if project.targets and not options.names_the_gpus:
+            return lock_project.lock_targets(project, given, reporter, settings)
+        settings = lock_project.for_one_machine(project, reporter, settings)
+    output = (settings.output or Path(LOCK_NAME)) if settings.writes else None
+    return [_lock_one(given, project, reporter, output, settings)]
+
+
+def recipe_of_lock(
+    given: Recipe, project: Project | None, lock: Path | None, reporter: Reporter, strict: bool
+) -> Recipe:
+    """The flags, then the project's table, then what the lock records."""
+    if not project:
+        return given_or_recorded(given, lock, reporter, strict)
+    recipe = told(given, project.under(given), reporter)
+    if given.names.arguments or given.names.files:
+        return recipe
+    bare = recipe._replace(names=InputNames()) if recipe.names.files else recipe
+    earlier = given_or_recorded(bare, lock, Reporter(), strict and not recipe.names.files)
+    return earlier._replace(names=recipe.names) if recipe.names.files else earlier
+
+
+def _lock_one(
+    given: Recipe,
+    project: Project | None,
     reporter: Reporter,
-    names: InputNames,
     output: Path | None,
-    no_hashes: bool = False,
-    upgrade: bool = False,
-    upgrade_package: Sequence[str] = (),
+    settings: Settings,
 ) -> Locked:
-    """With no ``output``, nothing is written."""
-    as_pylock = _is_pylock(output)
-    names, options = recipe = given_or_recorded(Recipe(names, options), output, reporter)
-    context = context_for(options, reporter)
+    as_pylock, no_hashes = is_pylock(output), settings.no_hashes
+    names, options = recipe = recipe_of_lock(given, project, output, reporter, strict=True)
+    context = with_its_python(context_of_lock(given, recipe, output, reporter), names)
     inputs = read_inputs(context, names)
     require_not_an_input([output] if output else [], inputs, options)
     require_a_lock_or_nothing(output, context)
     request, sources = request_for(context, inputs)
-    request = keeping_pins(request, context, output, upgrade, upgrade_package)
+    request = keeping_pins(request, context, output, settings.upgrade, settings.upgrade_package)
     resolution = plan(request, sources)
-    place = ["-o", str(output)] if output and output != Path(LOCK_NAME) else []
-    command = command_line("lock", names, options, ["--no-hashes"] * no_hashes + place)
+    command = lock_command(recipe, output, no_hashes)
     contents = lock_for(resolution, request, sources, recipe, command, output, no_hashes, as_pylock)
-    text = pylock(contents) if as_pylock else requirements_lock(contents)
+    text = text_of(contents, output, in_a_project=bool(project))
     if output:
         text = write_lock(output, text, resolution.matrix_id)
     return Locked(resolution, text, output)
 
 
-def _is_pylock(output: Path | None) -> bool:
+def lock_command(recipe: Recipe, output: Path | None, no_hashes: bool) -> list[str]:
+    place = ["-o", str(output)] if output and output != Path(LOCK_NAME) else []
+    return command_line("lock", *recipe, ["--no-hashes"] * no_hashes + place)
+
+
+def text_of(contents: Lock, output: Path | None, in_a_project: bool) -> str:
+    if in_a_project and output and output.absolute().parent == Path.cwd():
+        contents = contents._replace(root=Path.cwd())
+    return pylock(contents) if is_pylock(output) else requirements_lock(contents)
+
+
+def is_pylock(output: Path | None) -> bool:
     if output is None or output.suffix.lower() != ".toml":
         return False
     if not re.fullmatch(r"pylock(\.[^.]+)?\.toml", output.name):

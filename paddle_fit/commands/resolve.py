@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from paddle_fit.events import Reporter
 from paddle_fit.machine.describe import describe
 from paddle_fit.model.message import Message
+from paddle_fit.model.names import InputNames, Recipe
 from paddle_fit.model.options import Options
+from paddle_fit.planning.project import with_the_project
 from paddle_fit.threads import Task
 
 if TYPE_CHECKING:
     from paddle_fit.machine.interpreter import Environment
     from paddle_fit.model.inputs import Inputs
-    from paddle_fit.model.names import InputNames
     from paddle_fit.model.plan import Plan, Resolution
     from paddle_fit.model.shell import Command
     from paddle_fit.planning.refusal import Refusal
@@ -30,6 +31,7 @@ class Resolved(NamedTuple):
 def resolve(
     options: Options, reporter: Reporter, names: InputNames, shell: str | None = None
 ) -> Resolved:
+    names, options = with_the_project(Recipe(names, options), reporter)
     resolution, inputs, environment = _resolve(options, reporter, names, every_verdict=False)
     from paddle_fit.formats.pip_command import pip_commands
     from paddle_fit.model.dependency import users_dependencies
@@ -57,6 +59,7 @@ def resolve(
 def explain(options: Options, reporter: Reporter, names: InputNames) -> Resolution | Refusal:
     from paddle_fit.planning.refusal import Refusal
 
+    names, options = with_the_project(Recipe(names, options), reporter)
     try:
         return _resolve(options, reporter, names, every_verdict=True)[0]
     except Refusal as refusal:
@@ -73,9 +76,9 @@ def _resolve(
     from paddle_fit.model.request import IndexUse
     from paddle_fit.planning.context import context_for
     from paddle_fit.planning.planner import plan
-    from paddle_fit.planning.requests import read_inputs, request_for
+    from paddle_fit.planning.requests import read_inputs, request_for, with_its_python
 
-    context = context_for(options, reporter, machines.result())
+    context = with_its_python(context_for(options, reporter, machines.result()), names)
     request, sources = request_for(context, read_inputs(context, names), complete=False)
     # A pinned snapshot must give the same answer whatever the index holds today.
     requirements = request.inputs.requirements

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paddle_fit.cache import upkeep
-from paddle_fit.commands.install import Installation, Settings, options_for, read_install_inputs
+from paddle_fit.commands.install import Installation, Settings, as_meant, read_install_inputs
 from paddle_fit.errors import BadInput
 from paddle_fit.events import Reporter
 from paddle_fit.files import write_atomically
@@ -22,10 +22,10 @@ from paddle_fit.installing.preparation import Destination, Prepared, prepare
 from paddle_fit.locking.contents import command_line
 from paddle_fit.locking.earlier import require_within_the_lock, with_policy_of_lock
 from paddle_fit.locking.outputs import require_not_an_input, was_written_by
-from paddle_fit.locking.record import Recipe, record_of
+from paddle_fit.locking.record import record_of
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message
-from paddle_fit.model.names import InputNames
+from paddle_fit.model.names import InputNames, Recipe
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Package, Plan
 from paddle_fit.planning.context import context_for
@@ -41,6 +41,7 @@ class Wheelhouse(NamedTuple):
 def wheelhouse(
     options: Options, reporter: Reporter, names: InputNames, settings: Settings, folder: Path
 ) -> Wheelhouse:
+    (names, options), settings = as_meant(Recipe(names, options), settings, reporter, context_for)
     lock_file, dry_run = settings.lock_file, settings.dry_run
 
     def changes(plan: Plan) -> Changes:
@@ -48,7 +49,6 @@ def wheelhouse(
             require_within_the_lock(plan, inputs)
         return changes_for(plan)
 
-    options = options_for(options, settings)
     context, own_lock = context_for(options, reporter), folder / LOCK_NAME
     inputs = read_install_inputs(context, names, settings)
     require_not_an_input([own_lock, folder / LINKER_NAME], inputs, options)
@@ -69,7 +69,7 @@ def wheelhouse(
     plan, more = prepared.resolution.only, ["--lock", str(lock_file)] if lock_file else []
     command = command_line("install", names, options, [*more, "--download-only", str(folder)])
     at_hand = [("--no-index", ""), ("--find-links", ".")]
-    record = record_of(Recipe(names, options), plan, own_lock)
+    record = record_of(Recipe(names, options), plan, inputs, own_lock)
     lock = Lock(plan, prepared.resolution.matrix_id, packages, command, record, at_hand)
     if plan.link_arguments:
         write_atomically(folder / LINKER_NAME, linker_text())

@@ -6,18 +6,20 @@ from collections.abc import Sequence
 
 from packaging.version import Version
 
+from paddle_fit.diagnosing.managers import manager_of
 from paddle_fit.formats.pip_command import flags
 from paddle_fit.installing.integrity import wheels_are_linked
 from paddle_fit.installing.inventory import Inventory
 from paddle_fit.model.build import Build
 from paddle_fit.model.findings import BUILD_CAUSES, LIBRARY_CAUSES, Finding, Fix, Reinstall, Remedy
 from paddle_fit.model.fit import Supply
+from paddle_fit.model.inputs import parse_requirement
 from paddle_fit.model.message import Message
 from paddle_fit.model.options import Options
 from paddle_fit.model.shell import Command, shell_for
 from paddle_fit.model.target import System
 from paddle_fit.resolver.advice import crossing
-from paddle_fit.resolver.cuda_supply import remaining_step, supply_for
+from paddle_fit.resolver.cuda_supply import remaining_step, supply_for, wheel_requirements
 
 
 def _beyond_link(finding: Finding, build: Build, inventory: Inventory) -> Message | None:
@@ -33,6 +35,19 @@ def _beyond_link(finding: Finding, build: Build, inventory: Inventory) -> Messag
     return None
 
 
+def _for_linking(options: Options) -> Options:
+    return options._replace(paddle=None, cuda=None, min_evidence=None, system_cuda=False)
+
+
+def _link_would_install(inventory: Inventory, build: Build | None) -> bool:
+    supply = build and supply_for(build, System(), system_cuda=False)
+    wanted = map(parse_requirement, wheel_requirements(build, supply, False) if build else ())
+    versions = inventory.versions
+    return not all(
+        each.name in versions and versions[each.name] in each.specifier for each in wanted
+    )
+
+
 def with_commands(
     findings: Sequence[Finding],
     options: Options,
@@ -43,12 +58,24 @@ def with_commands(
     """``releases`` are the nearest Paddle that fits and the newest, where they differ."""
     paddle = inventory.imported_paddle.distribution
 
-    def command(*words: str, given: Options = options) -> Command:
-        return Command(
-            ("paddle-fit", *words, *flags(given)), shell_for(inventory.environment.platform)
-        )
+    manager, style = manager_of(inventory), shell_for(inventory.environment.platform)
+
+    def command(*words: str, given: Options = options) -> Command | Message:
+        own = Command(("paddle-fit", *words, *flags(given)), style)
+        if not manager or (words == ("link",) and not _link_would_install(inventory, build)):
+            return own
+        exporting = ("paddle-fit", "export", "--format", manager.tool, "--write")
+        freed = [word for each in words[1:] for word in ("-P", each) if words[0] == "install"]
+        steps = [
+            Command((*exporting, *freed, *flags(given)), style),
+            *(Command(tuple(each), style) for each in manager.sync),
+            Command(("paddle-fit", "link", *flags(_for_linking(options))), style),
+        ]
+        return Message("fix.in-the-project", tool=manager.tool, folder=manager.folder, steps=steps)
 
     def fix_for(finding: Finding) -> Fix:
+        if manager and isinstance(finding.fix, Command):
+            return command("install")
         if isinstance(finding.fix, Reinstall):
             paddles = finding.fix.paddle and finding.fix.paddle.removeprefix("==")
             given = options._replace(paddle=paddles or options.paddle)
@@ -61,9 +88,10 @@ def with_commands(
             )
         if finding.fix is Remedy.REINSTALL or build is None:
             return command("install")
-        linking = options._replace(paddle=None, cuda=None, min_evidence=None, system_cuda=False)
         words = ("link",) if paddle in inventory.own else ("doctor", "--fix")
-        return _beyond_link(finding, build, inventory) or command(*words, given=linking)
+        return _beyond_link(finding, build, inventory) or command(
+            *words, given=_for_linking(options)
+        )
 
     def staying_near(finding: Finding) -> Finding:
         if not (releases and finding.fix is Remedy.REINSTALL and finding.cause in BUILD_CAUSES):

@@ -21,7 +21,7 @@ from paddle_fit.model.inputs import Inputs, UserRequirement, parse_requirement
 from paddle_fit.model.message import Message
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Plan
-from paddle_fit.model.platform import LINUX, LINUX_AARCH64, PLATFORMS
+from paddle_fit.model.platform import GPU_PLATFORMS, LINUX, LINUX_AARCH64
 from paddle_fit.model.request import Request
 from paddle_fit.model.shell import Command
 from paddle_fit.model.target import Driver, Group, Python, Target
@@ -49,7 +49,7 @@ class Adviser:
         self._release = release_of(seen.paddle) if seen.paddle else None
         self._knows_system = bool(options.platform or seen.platform)
         self._knows_python = bool(options.python_version or seen.python)
-        platform = platform_of(options, seen.platform if seen.platform in PLATFORMS else LINUX)
+        platform = platform_of(options, seen.platform if seen.platform in GPU_PLATFORMS else LINUX)
         target = target_of(seen._replace(platform=platform))
         if options.python_version:
             target = target._replace(python=python_named(options.python_version, platform))
@@ -108,7 +108,7 @@ class Adviser:
         if not plan.build.is_gpu:
             release, bounds = plan.build.release, [each.text for each in plan.undeclared_bounds]
             # Not every system has every release.
-            is_sure = self._seen.platform in PLATFORMS and self._knows_python
+            is_sure = self._seen.platform in GPU_PLATFORMS and self._knows_python
             wanted = f"=={release}" if is_sure or self._release or fix.paddle else f"<={release}"
             return [self._command(*_PIP, "install", CPU_PROJECT + wanted, *bounds)]
         build, target = plan.build, plan.group.oldest
@@ -182,7 +182,7 @@ class Adviser:
             with suppress(NothingFits):
                 found = {
                     self._repairs(fix, self._on(each)).nearest.build.release
-                    for each in PLATFORMS[:2]
+                    for each in GPU_PLATFORMS[:2]
                 }
                 paddle = str(*found) if len(found) == 1 and self._release else None
         elif cause in _NEEDS_A_GPU[1:] or self._seen.wanted:

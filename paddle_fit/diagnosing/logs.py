@@ -17,7 +17,7 @@ from paddle_fit.model.build import GPU_PROJECT, Build, release_of
 from paddle_fit.model.evidence import Coverage, Evidence
 from paddle_fit.model.findings import Finding, Fix, Reinstall, Remedy
 from paddle_fit.model.message import Message
-from paddle_fit.model.platform import LINUX, LINUX_AARCH64, PLATFORMS
+from paddle_fit.model.platform import GPU_PLATFORMS, LINUX, LINUX_AARCH64
 from paddle_fit.model.target import Gpu, Library, Python, Target
 from paddle_fit.model.versions import Dotted, dotted
 from paddle_fit.resolver import cuda_supply, rules
@@ -31,7 +31,7 @@ class Diagnosis(NamedTuple):
 
 
 def target_of(seen: LogFacts) -> Target:
-    platform = seen.platform if seen.platform in PLATFORMS else LINUX
+    platform = seen.platform if seen.platform in GPU_PLATFORMS else LINUX
     python = Python.usual(
         seen.python or dotted(facts.load("distributions.json")["default_python"]), platform
     )

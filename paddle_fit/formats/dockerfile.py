@@ -8,7 +8,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from paddle_fit import facts
-from paddle_fit.formats.lockfile import LOCK_NAME, comment
+from paddle_fit.formats.lockfile import comment
 from paddle_fit.model import shell
 from paddle_fit.model.build import in_range
 from paddle_fit.model.fit import Supply
@@ -104,14 +104,14 @@ def linker_text() -> str:
     return (SCRIPTS / "link_libraries.py").read_text(encoding="utf-8")
 
 
-def step(plan: Plan, base: Base, pip_flags: Sequence[str]) -> str:
+def step(plan: Plan, base: Base, pip_flags: Sequence[str], lock_name: str) -> str:
     blocks = [_apt_step(plan, base)]
     if base.kind != "slim":
         blocks.append(_conda_step(plan))
     blocks.append(
         "# This layer is rebuilt only when the lock changes.\n"
-        f"COPY {LOCK_NAME} /tmp/{LOCK_NAME}\n"
-        f"RUN {' '.join(['python -m pip install --no-cache-dir', *pip_flags])} -r /tmp/{LOCK_NAME}"
+        f"COPY {lock_name} /tmp/{lock_name}\n"
+        f"RUN {' '.join(['python -m pip install --no-cache-dir', *pip_flags])} -r /tmp/{lock_name}"
     )
     if arguments := link_arguments(plan):
         blocks.append(
@@ -125,7 +125,7 @@ def step(plan: Plan, base: Base, pip_flags: Sequence[str]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def dockerfile(plan: Plan, base: Base, pip_flags: Sequence[str], command: Sequence[str]) -> str:
+def dockerfile(plan: Plan, base: Base, steps: str, command: Sequence[str]) -> str:
     head = [
         f"{plan.build} for {'; '.join(map(str, plan.group))}",
         "",
@@ -138,6 +138,6 @@ def dockerfile(plan: Plan, base: Base, pip_flags: Sequence[str], command: Sequen
     relaxed = "\nENV NVIDIA_DISABLE_REQUIRE=1" if base.kind == "cuda" else ""
     return (
         "\n".join(map(comment, head))
-        + f"\nFROM {base.image}{relaxed}\n\n{step(plan, base, pip_flags)}\n"
+        + f"\nFROM {base.image}{relaxed}\n\n{steps}\n"
         + 'WORKDIR /app\nCMD ["python"]\n'
     )

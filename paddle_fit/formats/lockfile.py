@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from paddle_fit.console.wording import say
@@ -35,6 +37,19 @@ class Lock(NamedTuple):
     index_options: Sequence[tuple[str, str]] = ()
     hashed: bool = True
     editables: Collection[str] = ()
+    root: Path | None = None
+    """The project's folder, if the lock lies in it and goes with every checkout."""
+
+    def path_to(self, url: str) -> str | None:
+        """From the root, for a file in the project or a folder near it."""
+        if not (self.root and url.startswith("file:")) or "#" in url:
+            return None
+        path = local_path(url)
+        if not (path.is_dir() or path.is_relative_to(self.root)) or path.anchor != self.root.anchor:
+            return None
+        relative = Path(os.path.relpath(path, self.root)).as_posix()
+        is_plain = re.fullmatch(r"[\w./+-]+", relative, re.ASCII)
+        return (relative if relative.startswith("../") else f"./{relative}") if is_plain else None
 
     @property
     def record(self) -> dict[str, Any]:
@@ -63,7 +78,8 @@ def _header(lock: Lock, install: str) -> list[str]:
         "",
         f"command: {shell.join_in_ascii(lock.command)}",
         *(f"target: {target}" for target in plan.group),
-        f"build: {plan.build}, {plan.build.coverage.evidence.label} evidence",
+        f"build: {plan.build}"
+        + f", {plan.build.coverage.evidence.label} evidence" * plan.build.is_gpu,
         f"matrix: {lock.matrix_id}",
         "",
         f"Install with `paddle-fit install --lock FILE`, or with `{install}`.",
@@ -80,27 +96,34 @@ def requirements_lock(lock: Lock, by_name: bool = False) -> str:
     install = " ".join(["pip install", *pip_flags(lock.plan, lock.hashed), "-r FILE"])
     lines = [*_header(lock, install), RECORD_PREFIX + json.dumps(lock.record), ""]
     for option, value in lock.index_options:
-        lines.append(f"{option} {inert(without_credentials(value))}".rstrip())
+        place = lock.path_to(value) if option == "--find-links" else None
+        lines.append(f"{option} {place or inert(without_credentials(value))}".rstrip())
     for release, via in lock.packages:
         hashes = (
             sorted({link.sha256 for link in release.links if link.sha256}) if lock.hashed else []
         )
         requirement = f"{release.name}=={release.version}" if by_name else pin(release)
+        path = lock.path_to(release.links[0].url) if " @ " in requirement else None
+        requirement = path or requirement
         if release.name in lock.editables:
-            requirement = f"-e {without_credentials(release.links[0].url)}"
+            requirement = f"-e {path or without_credentials(release.links[0].url)}"
         lines.append(" \\\n    ".join([requirement, *(f"--hash=sha256:{each}" for each in hashes)]))
         if sources := [source for source in via if source]:
             lines.append(f"    {comment('via ' + ', '.join(sources))}")
     return "\n".join(lines) + "\n"
 
 
-def _file(link: Link) -> dict[str, Any]:
+def _place(link: Link, lock: Lock) -> dict[str, str]:
+    return {"path": path} if (path := lock.path_to(link.url)) else {"url": link.url}
+
+
+def _file(link: Link, lock: Lock) -> dict[str, Any]:
     size = {"size": link.size} if link.size else {}
-    return {"name": link.filename, "url": link.url, **size, "hashes": {"sha256": link.sha256}}
+    return {"name": link.filename, **_place(link, lock), **size, "hashes": {"sha256": link.sha256}}
 
 
-def _source(release: Release, editable: bool) -> dict[str, Any]:
-    link = release.links[0]
+def _source(release: Release, lock: Lock) -> dict[str, Any]:
+    link, editable = release.links[0], release.name in lock.editables
     if vcs := re.fullmatch(
         r"(git|hg|svn|bzr)\+([^#]+)@([0-9a-f]+)(?:#.*?(?:subdirectory=([^&]+).*)?)?", link.url
     ):
@@ -117,17 +140,17 @@ def _source(release: Release, editable: bool) -> dict[str, Any]:
         if link.url.startswith("file:") and local_path(link.url).is_dir():
             return {
                 "directory": {
-                    "path": str(local_path(link.url)),
+                    "path": lock.path_to(link.url) or str(local_path(link.url)),
                     **({"editable": True} if editable else {}),
                 }
             }
         raise BadInput(Message("lock.pylock-needs-hash", name=release.name))
     version = {"version": str(release.version)}
     if release.direct:
-        return {**version, "archive": {"url": link.url, "hashes": {"sha256": link.sha256}}}
+        return {**version, "archive": {**_place(link, lock), "hashes": {"sha256": link.sha256}}}
     if not release.is_wheel:
-        return {**version, "sdist": _file(link)}
-    wheels = {each.filename: _file(each) for each in reversed(release.links) if each.sha256}
+        return {**version, "sdist": _file(link, lock)}
+    wheels = {each.filename: _file(each, lock) for each in reversed(release.links) if each.sha256}
     return {**version, "wheels": [wheels[name] for name in sorted(wheels)]}
 
 
@@ -145,8 +168,7 @@ def pylock(lock: Lock) -> str:
         "requires-python": f"=={environment['python_version']}.*",
         "created-by": "paddle-fit",
         "packages": [
-            {"name": release.name, **_source(release, release.name in lock.editables)}
-            for release, _ in lock.packages
+            {"name": release.name, **_source(release, lock)} for release, _ in lock.packages
         ],
         "tool": {"paddle-fit": lock.record},
     }

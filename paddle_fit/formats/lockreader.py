@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,17 +15,23 @@ from packaging.version import Version
 from paddle_fit.errors import BadInput
 from paddle_fit.files import malformed_as, read_text, require_known_format
 from paddle_fit.formats.lockfile import FORMAT, RECORD_PREFIX
-from paddle_fit.index.reader import Reader, parse_toml
+from paddle_fit.index.reader import Reader
+from paddle_fit.manifests.documents import parse_toml
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.dependency import pins_exactly
 from paddle_fit.model.inputs import Inputs, UserRequirement
 from paddle_fit.model.message import Message
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.options import Options
 from paddle_fit.model.target import Target
 from paddle_fit.model.urls import filename_of
 from paddle_fit.net.http import Http
 
 _HINT = Message("lockfile.write-again")
+
+
+def damage_in(path: Path) -> AbstractContextManager[None]:
+    return malformed_as(Message("lockfile.damaged", path=path), _HINT)
 
 
 class Locked(NamedTuple):
@@ -86,12 +92,8 @@ def _flags_in_the_header(text: str) -> dict[str, Any]:
 
 def _require_well_formed(record: dict[str, Any]) -> None:
     kinds: dict[type, type] = {bool: bool, tuple: list, type(None): str}
-    expected: dict[str, type] = {
-        "arguments": list,
-        "files": list,
-        "constraints": list,
-        "folder": str,
-    }
+    expected: dict[str, type] = dict.fromkeys((*InputNames._fields, "overrides", "names"), list)
+    expected.update(folder=str, output=str)
     expected.update({key: kinds[type(usual)] for key, usual in Options._field_defaults.items()})
     for key, value in (*record.items(), *record["flags"].items()):
         items = value if isinstance(value, list) else ()
@@ -104,7 +106,7 @@ def _require_well_formed(record: dict[str, Any]) -> None:
 def _opened(path: Path) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """paddle-fit's own record, and the whole document if it is a ``pylock.toml``."""
     text = read_text(path, Message("lockfile.the-lock"))
-    with malformed_as(Message("lockfile.damaged", path=path), _HINT):
+    with damage_in(path):
         if path.suffix.lower() == ".toml":
             document = parse_toml(text, str(path))
             record = document.get("tool", {}).get("paddle-fit", {})
@@ -115,6 +117,8 @@ def _opened(path: Path) -> tuple[dict[str, Any], dict[str, Any] | None]:
         if record:
             record.setdefault("flags", _flags_in_the_header(text))
             _require_well_formed(record)
+        if "project" in record:
+            _require_well_formed({"names": None, "output": None, **record["project"]})
     return record, document
 
 
@@ -130,7 +134,7 @@ def read_lock(path: Path, http: Http, target: Target) -> Locked:
     if (document := _opened(path)[1]) is not None:
         from paddle_fit.formats.pylock_reader import pylock_inputs
 
-        with malformed_as(Message("lockfile.damaged", path=path), _HINT):
+        with damage_in(path):
             return Locked(pylock_inputs(document, path, target), targets)
     reader = Reader(http)
     reader.add_file(str(path))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.dependency import PADDLE, Dependency
 from paddle_fit.model.inputs import canonical, parse_requirement
+from paddle_fit.model.names import Recipe
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Plan
 from paddle_fit.model.release import Release
@@ -89,3 +90,9 @@ def flags(options: Options) -> list[str]:
             for each in [value] if isinstance(value, str) else value:
                 words += [flag, without_credentials(each if each.isprintable() else one_line(each))]
     return words
+
+
+def flags_added(before: Recipe, after: Recipe) -> list[str]:
+    changed = {k: v for k, v in after.options._asdict().items() if v != getattr(before.options, k)}
+    names = after.names.as_words()
+    return [*(names if names != before.names.as_words() else ()), *flags(Options(**changed))]

@@ -27,6 +27,7 @@ def target_to_json(target: Target) -> dict[str, Any]:
         "platform": target.platform,
         "glibc": optional_text(system.glibc),
         "glibcxx": optional_text(system.glibcxx),
+        **({"macos": str(system.macos)} if system.macos else {}),
         "avx": system.avx,
         "wsl": system.wsl,
         "container": system.container,
@@ -45,7 +46,7 @@ def target_to_json(target: Target) -> dict[str, Any]:
     }
 
 
-def _target_from_json(record: dict[str, Any], label: str) -> Target:
+def target_from_json(record: dict[str, Any], label: str) -> Target:
     python = record["python"]
     if len(dotted(python["version"])) < 2 or not re.fullmatch(
         r"\w+", python["abi"] + python["implementation"]
@@ -56,19 +57,20 @@ def _target_from_json(record: dict[str, Any], label: str) -> Target:
             Gpu(one_line(g["name"], 100), Capability.parse(g["capability"])) for g in record["gpus"]
         ),
         Driver(
-            optional_dotted(record["driver"]["version"]), optional_dotted(record["driver"]["cuda"])
+            optional_dotted(record["driver"].get("version")),
+            optional_dotted(record["driver"].get("cuda")),
         ),
         Python(dotted(python["version"]), python["abi"].lower(), python["implementation"].lower()),
         Platform(one_line(record["platform"], 40).lower()),
         System(
-            optional_dotted(record["glibc"]),
-            optional_dotted(record["glibcxx"]),
+            optional_dotted(record.get("glibc")),
+            optional_dotted(record.get("glibcxx")),
             bool(record["avx"]),
             frozenset(record["sonames"]),
             {
                 name: Library(
                     one_line(library["path"]),
-                    optional_dotted(library["version"]),
+                    optional_dotted(library.get("version")),
                     bool(library.get("loads", True)),
                 )
                 for name, library in record["cuda_libraries"].items()
@@ -76,6 +78,7 @@ def _target_from_json(record: dict[str, Any], label: str) -> Target:
             bool(record["wsl"]),
             bool(record["container"]),
             bool(record["assumed"]),
+            optional_dotted(record.get("macos")),
         ),
         label,
         tuple(map(one_line, record["notes"])),
@@ -88,4 +91,4 @@ def parse_profile(text: str, label: str) -> Target:
     with malformed_as(Message("machine.invalid-profile", label=label), hint):
         record = json.loads(text)
         require_known_format(record["format"], FORMAT, label, Message("machine.profile"))
-        return _target_from_json(record, label)
+        return target_from_json(record, label)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import re
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
@@ -19,6 +18,8 @@ from paddle_fit.events import Reporter
 from paddle_fit.files import unreadable
 from paddle_fit.index.listings import Listed, Listings
 from paddle_fit.index.requires import metadata_of
+from paddle_fit.index.routing import Router
+from paddle_fit.index.shelf import Once, Ranking, Shelf
 from paddle_fit.model.build import Build, parse_version
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.link import Link
@@ -26,9 +27,11 @@ from paddle_fit.model.message import Message, Words
 from paddle_fit.model.opposites import ALL
 from paddle_fit.model.platform import Platform
 from paddle_fit.model.release import Metadata, Release, allows_python
+from paddle_fit.model.routes import Routes
 from paddle_fit.model.urls import (
     as_url,
     filename_of,
+    host_of,
     inert_with_fragment,
     is_remote,
     local_path,
@@ -37,19 +40,12 @@ from paddle_fit.net.http import Http
 from paddle_fit.net.pages import folder_links
 from paddle_fit.net.pipvalues import parse_time
 from paddle_fit.stack.torch_builds import TORCH_FAMILY
-from paddle_fit.threads import Task, in_parallel
+from paddle_fit.threads import in_parallel
 
-T = TypeVar("T")
 _ByProject = dict[str, list[Link]]
 _SDIST = re.compile(r"(?i)(.+)-(\d[^-]*)\.(?:tar\.gz|tgz|tar\.bz2|tbz|tar\.xz|txz|tar|zip)")
 _NEAR_SECONDS = 0.01
 _OTHER_HASH = r"(?:^|&)(md5|sha1|sha224|sha384|sha512)=([^&]*)"
-
-
-class Ranking(Protocol):
-    key: str
-
-    def rank(self, tag: str) -> tuple[int, int] | None: ...
 
 
 class _Filename(NamedTuple):
@@ -68,6 +64,7 @@ class _Preference(NamedTuple):
     out_of_reach: bool
     tag_rank: tuple[int, int]
     older_build: int
+    position: int
 
 
 @cache
@@ -83,10 +80,26 @@ def _split(filename: str) -> _Filename | None:
     return None
 
 
+def _project_of(link: Link) -> str | None:
+    file = _split(link.filename)
+    return file.project if file else None
+
+
 def _link_to(url: str) -> Link:
     address, _, fragment = url.partition("#")
     sha256 = re.search(r"sha256=([0-9a-fA-F]{64})", fragment)
     return Link(address, sha256[1].lower() if sha256 else None)
+
+
+def _by_tag(
+    name: str, links: Iterable[Link]
+) -> dict[str | None, list[tuple[int, _Filename, Link]]]:
+    """A project's files, with their places on the page. An sdist has no tag."""
+    grouped: dict[str | None, list[tuple[int, _Filename, Link]]] = {}
+    for position, link in enumerate(links):
+        if (file := _split(link.filename)) and file.project == name:
+            grouped.setdefault(file.tag, []).append((position, file, link))
+    return grouped
 
 
 def _by_project(links: Iterable[Link]) -> _ByProject:
@@ -114,23 +127,27 @@ class IndexCatalog:
         locked: Mapping[str, Version] | None = None,
         torch_indexes: Sequence[str] = (),
         locked_hashes: Mapping[str, frozenset[str]] | None = None,
+        routes: Routes | None = None,
+        shelf: Shelf | None = None,
     ) -> None:
         """``locked`` holds the pins of an earlier lock, which no passing fault may move.
 
         With ``torch_indexes``, best first, torch and its family come from those alone.
         """
         self._torch_indexes = torch_indexes
-        self._listings = Listings(http, reporter or Reporter(), self._wanted, newer_system_tags.key)
+        self._shelf, self._once = shelf or Shelf([newer_system_tags]), Once()
+        reporter, routes = reporter or Reporter(), routes or Routes()
+        self._listings = Listings(http, reporter, self._wanted, self._shelf.key)
+        self._router = Router(routes, http, reporter, _project_of)
+        self._routed: set[str] = set()
         self._locked, self._locked_hashes = locked or {}, locked_hashes or {}
         self._http, self._python, self._fresh = http, python, fresh
         self._tags, self._wider_tags = tags, newer_system_tags
         self._links, self._hashes = _by_project(links), hashes or {}
-        self._tasks: dict[object, Task[Any]] = {}
-        self._suiting_endings: dict[str, bool] = {}
-        self._guard = threading.Lock()
         config = http.config
         indexes = () if config.no_index else (config.index_url, *config.extra_index_urls)
         places = (*indexes, *config.find_links, *torch_indexes, *(link.url for link in links))
+        places += tuple(each.url for each in routes.first)
         self.is_slow = not http.offline and any(map(is_remote, places))
 
     @property
@@ -142,30 +159,25 @@ class IndexCatalog:
         """Whether answers come about as fast as they can be read."""
         return min(self._http.answer_seconds.copy(), default=_NEAR_SECONDS) < _NEAR_SECONDS
 
-    def _once(self, key: object, call: Callable[[], T]) -> T:
-        with self._guard:
-            if key not in self._tasks:
-                self._tasks[key] = Task(call)
-            task: Task[T] = self._tasks[key]
-        return task.result()
-
     def _wanted(self, filename: str) -> bool:
-        """Called for every file on a page, of which most are for other systems."""
-        if not filename.endswith(".whl"):
-            return _split(filename) is not None
-        ending = filename.split("-", 2)[-1]
-        suits = self._suiting_endings.get(ending)
-        if suits is None:
-            tag = ending[:-4].split("-")[-3:]
-            suits = len(tag) == 3 and self._wider_tags.rank("-".join(tag)) is not None
-            self._suiting_endings[ending] = suits
-        return suits
+        if filename.endswith(".whl"):
+            return self._shelf.may_suit(filename)
+        return _split(filename) is not None
 
-    def _pages(self, name: str) -> Iterable[Listed]:
+    def _pages(self, name: str) -> Sequence[Listed]:
+        refresh = self._fresh or bool(self._http.config.refresh.side_of(name))
+        routed = None if self._is_from_torchs_index(name) else self._router.ahead(name, refresh)
+        usual = [] if routed else list(self._usual_pages(name, refresh))
+        if not (routed or any(each.links or each.doubt for each in usual)):
+            routed = self._router.behind(name, refresh)
+        if routed or self._is_from_torchs_index(name):
+            self._routed.add(name)
+        return [routed] if routed else usual
+
+    def _usual_pages(self, name: str, refresh: bool) -> Iterable[Listed]:
         config = self._http.config
         yield Listed(self._links.get(name, []))
         indexes = () if config.no_index else (config.index_url, *config.extra_index_urls)
-        refresh = self._fresh or bool(config.refresh.side_of(name))
         if self._is_from_torchs_index(name):
             pages = [f"{index}/{name}/" for index in self._torch_indexes]
             yield from in_parallel(partial(self._torch_page, refresh=refresh), pages, workers=16)
@@ -175,7 +187,8 @@ class IndexCatalog:
             if position:
                 yield self._listings.optional_page(place, f"{place}/{name}/", refresh)
             else:
-                yield self._main_page(f"{place}/{name}/", refresh)
+                page = f"{place}/{name}/"
+                yield self._shelf.once((page, refresh), partial(self._main_page, page, refresh))
         for place in config.find_links:
             links, doubt, earlier = self._once(place, partial(self._find_links, place))
             yield Listed(links.get(name, []), doubt, tuple(earlier.get(name, ())))
@@ -253,40 +266,51 @@ class IndexCatalog:
             raise BadInput(Message("index.no-upload-time", url=link.url)) from None
 
     def _releases(self, name: str) -> list[Release]:
+        links = tuple(self._listed(name))
+        files = self._shelf.once((name, links), partial(_by_tag, name, links))
+        ranks = {
+            tag: self._tags.rank(tag) if tag else (0, 0)
+            for tag in files
+            if not tag or self._wider_tags.rank(tag)
+        }
+        binary, hashes = self._http.config.binary.side_of(name), self._hashes.get(name)
         by_version: dict[Version, list[tuple[_Preference, Link]]] = {}
-        binary = self._http.config.binary.side_of(name)
-        hashes = self._hashes.get(name)
-        for link in self._listed(name):
-            file = _split(link.filename)
-            if (
-                file
-                and file.project == name
-                and binary in (None, file.tag is not None)
-                and allows_python(link.requires_python, self._python)
-                and not (hashes and link.sha256 and link.sha256 not in hashes)
-                and self._early_enough(link, name)
-            ):
-                rank = self._tags.rank(file.tag) if file.tag else (0, 0)
-                is_far = self._http.offline and is_remote(link.url)
-                preference = _Preference(
-                    rank is None, link.yanked, not file.tag, is_far, rank or (0, 0), -file.build
-                )
-                by_version.setdefault(file.version, []).append((preference, link))
+        for tag, rank in ranks.items():
+            for position, file, link in files[tag] if binary in (None, tag is not None) else ():
+                if (
+                    allows_python(link.requires_python, self._python)
+                    and not (hashes and link.sha256 and link.sha256 not in hashes)
+                    and self._early_enough(link, name)
+                ):
+                    is_far = self._http.offline and is_remote(link.url)
+                    preference = _Preference(
+                        rank is None,
+                        link.yanked,
+                        not tag,
+                        is_far,
+                        rank or (0, 0),
+                        -file.build,
+                        position,
+                    )
+                    by_version.setdefault(file.version, []).append((preference, link))
         releases = []
-        for version, files in by_version.items():
-            files.sort(key=lambda each: each[0])
-            best = files[0][0]
+        for version, found in by_version.items():
+            found.sort()
+            best = found[0][0]
             if not best.unsuited:
-                links = tuple(link for each, link in files if best.sdist or not each.sdist)
-                releases.append(Release(name, version, links))
-        if self._is_from_torchs_index(name):
-            # By its address, since pip cannot be told that an index is for three packages only.
+                kept = tuple([link for each, link in found if best.sdist or not each.sdist])
+                releases.append(Release(name, version, kept))
+        if name in self._routed:
+            # By its address, since pip cannot be told that an index is for some packages only.
             direct = [each._replace(links=each.links[:1], direct=True) for each in releases]
             return sorted(direct, key=lambda each: parse_version(each.version.public), reverse=True)
-        prefer_binary = self._http.config.prefer_binary
-        return sorted(
-            releases, key=lambda r: (prefer_binary and r.is_wheel, r.version), reverse=True
-        )
+        return sorted(releases, key=lambda each: (self._is_ready(each), each.version), reverse=True)
+
+    def _is_ready(self, release: Release) -> bool:
+        """Projects give up old macOS versions early, and nobody wants to compile OpenCV."""
+        if self._http.config.prefer_binary:
+            return release.is_wheel
+        return not any("-macosx_" in link.url for link in release.links[1:]) or release.is_wheel
 
     def direct(self, name: str, url: str) -> Release:
         return self._once(("direct", url), lambda: self._direct(name, url))
@@ -300,16 +324,16 @@ class IndexCatalog:
         if parts and (other := re.search(_OTHER_HASH, fragment)):
             self._check_hash(link, other[1], other[2].lower())
         if parts and "subdirectory=" not in fragment and "+" not in url.partition(":")[0]:
-            metadata = self._once((link.url, True), lambda: self._metadata(link, True))
+            metadata = self._shelf.once((link.url, True), lambda: self._metadata(link, True))
         else:
             from paddle_fit.index.sdist import source_tree_metadata
 
-            metadata, commit = source_tree_metadata(self._http, url)
+            metadata, commit = self._shelf.once(url, partial(source_tree_metadata, self._http, url))
             if commit:
                 repository = re.sub(r"(://[^/]*/[^@]*)@.*", r"\1", address)
                 url = f"{repository}@{commit}{url[len(address) :]}"
             link = Link(url)
-            self._tasks[link.url, False] = Task(lambda: metadata)
+            self._shelf.once((link.url, False), lambda: metadata)
         if metadata is None or canonical(metadata.name) != name:
             raise BadInput(Message("index.another-package", url=url, name=name))
         try:
@@ -344,10 +368,12 @@ class IndexCatalog:
 
     def metadata(self, release: Release, may_build: bool = True) -> Metadata | None:
         link = release.links[0]
-        static = self._once((link.url, False), lambda: self._metadata(link, False))
+        # A release's wheels for several systems often have the very same metadata (PEP 658).
+        same = (host_of(link.url), link.metadata) if isinstance(link.metadata, str) else link.url
+        static = self._shelf.once((same, False), lambda: self._metadata(link, False))
         if static or not may_build:
             return static
-        return self._once((link.url, True), lambda: self._metadata(link, True))
+        return self._shelf.once((link.url, True), lambda: self._metadata(link, True))
 
     def _metadata(self, link: Link, may_build: bool) -> Metadata | None:
         try:

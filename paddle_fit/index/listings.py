@@ -54,6 +54,11 @@ class Listings:
     def _keep(self, url: str, links: list[Link], until: float = 0) -> None:
         self._http.cache.put("pages", f"{url} {self._variant}", {"until": until, "links": links})
 
+    def note_absent(self, url: str) -> None:
+        """For --offline."""
+        if is_remote(url) and not self._stored(url):
+            self._keep(url, [])
+
     def _in_doubt(self, url: str, links: list[Link], doubt: Words) -> Listed:
         stored = self._stored(url)
         return Listed(links, doubt, tuple(stored[1]) if stored else ())
@@ -99,8 +104,7 @@ class Listings:
         # Indexes on object stores answer 403 for a project that they lack.
         if error.status in (404, 410) or (error.status == 403 and place != url):
             self._answering.add(place)
-            if is_remote(url) and not self._stored(url):
-                self._keep(url, [])
+            self.note_absent(url)
             if error.status != 403:
                 return Listed([])
             self._warn_once(place, Message("index.forbids", place=place))

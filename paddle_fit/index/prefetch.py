@@ -78,13 +78,16 @@ class PrefetchingCatalog:
         if is_listed and not (dependency.url or dependency.exactly):
             self._in_background(dependency.text, partial(self._explore, dependency))
 
+    def expect_release(self, release: Release) -> None:
+        self._in_background(release, partial(self.metadata, release))
+
     def expect_older_than(self, release: Release) -> None:
         below = SpecifierSet(f"<{release.version.public}")
 
         def fetch_older() -> None:
             for older in islice(self._guesses(release.name, below), _LOOK_AHEAD):
                 if older.is_wheel:
-                    self._in_background(older, partial(self.metadata, older))
+                    self.expect_release(older)
 
         self._in_background((release.name, release.version), fetch_older)
 

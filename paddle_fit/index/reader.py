@@ -6,16 +6,16 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urljoin
 
-from packaging.markers import Marker
+from packaging.markers import Marker, default_environment
 from packaging.requirements import InvalidRequirement, Requirement
 
 from paddle_fit.errors import BadInput
 from paddle_fit.files import MAX_TEXT_FILE, decode, read_bytes
-from paddle_fit.index import pyproject
 from paddle_fit.index.lines import (
     Line,
     Option,
@@ -28,12 +28,19 @@ from paddle_fit.index.lines import (
 from paddle_fit.index.locations import absolute_url, parse_entry
 from paddle_fit.model.inputs import Inputs, UserRequirement, canonical
 from paddle_fit.model.message import Message, Words
+from paddle_fit.model.names import InputNames
+from paddle_fit.model.routes import Routes
 from paddle_fit.model.urls import as_url, inert_with_fragment, is_remote, local_path
 from paddle_fit.net.http import Http
 from paddle_fit.text import one_line, without_credentials
 
+if TYPE_CHECKING:
+    from paddle_fit.manifests.manifest import Manifest, Wanted
+
 MAX_INCLUDE_DEPTH = 100
 MAX_REQUIREMENTS = 10_000
+_PROJECT_FILES = (".toml", ".py", ".yml", ".yaml")
+_OTHER_TOOLS_FILES = ("pipfile", "pipfile.lock", "setup.cfg", "uv.lock", "poetry.lock", "pdm.lock")
 COMMAND_LINE = "the command line"
 Markers = Callable[[], Sequence[Mapping[str, str]]]
 """Gives the marker environment of each target. Called only if a line depends on it."""
@@ -86,8 +93,13 @@ def _last_uses(options: Sequence[Option]) -> list[Option]:
 
 
 class Reader:
-    def __init__(self, http: Http, markers: Markers | None = None) -> None:
-        self._http, self._markers = http, markers
+    def __init__(
+        self, http: Http, markers: Markers | None = None, parts: InputNames | None = None
+    ) -> None:
+        """``parts`` names the extras and groups to take of any project."""
+        self._http, self._markers, self._parts = http, markers, parts or InputNames()
+        self._manifests: list[Manifest] = []
+        self._overrides: list[UserRequirement] = []
         self._wanted: dict[bool, list[UserRequirement]] = {False: [], True: []}
         self._options: list[Option] = []
         self._options_of: dict[tuple[str, bool], list[Option]] = {}
@@ -102,10 +114,12 @@ class Reader:
             tuple(_last_uses(self._options)),
             files=tuple(dict.fromkeys(Path(os.path.realpath(path)) for path in self._files)),
             warnings=tuple(dict.fromkeys(self._warnings)),
+            overrides=tuple(self._overrides),
+            routes=reduce(Routes.joined, (each.routes for each in self._manifests), Routes()),
         )
 
     def add_argument(self, text: str) -> None:
-        if text.endswith((".txt", ".in", ".toml", ".lock")) and os.path.isfile(text):
+        if text.endswith((".txt", ".in", ".lock", *_PROJECT_FILES)) and os.path.isfile(text):
             raise BadInput(Message("inputs.file-as-argument", text=text))
         place = _Place(Message("inputs.command-line"), COMMAND_LINE)
         self._add(text.removeprefix("-e "), place, editable=text.startswith("-e "))
@@ -113,7 +127,16 @@ class Reader:
     def add_override(self, text: str) -> None:
         if text.endswith((".txt", ".in")) and os.path.isfile(text):
             raise BadInput(Message("inputs.file-as-override", text=text))
-        self._add(text, _Place("--override", "--override"))
+        self._add_override(text, _Place("--override", "--override"))
+
+    def _add_override(self, text: str, place: _Place) -> None:
+        """The last origin to speak of a package has the word."""
+        if requirement := self._parsed(text, place, False):
+            entry = UserRequirement(requirement, place.origin)
+            others = [
+                e for e in self._overrides if e.name != entry.name or e.origin == entry.origin
+            ]
+            self._overrides = [*others, entry]
 
     def add_file(self, name: str, constraint: bool = False) -> None:
         self._options += self._read(name, constraint, ())
@@ -130,9 +153,12 @@ class Reader:
         shown = one_line(without_credentials(name if is_url else os.path.normpath(name)))
         if re.fullmatch(r"pylock(\.[^.]+)?\.toml(\[.*\])?", os.path.basename(name)):
             raise BadInput(Message("inputs.lock-as-requirements", shown=shown))
+        if os.path.basename(name).lower() in _OTHER_TOOLS_FILES:
+            raise BadInput(Message("manifest.other-tool", file=shown))
         data, options = self._content(name), []
-        if name.lower().endswith(".toml"):
-            self._add_project(decode(data, shown), shown, constraint)
+        if name.lower().endswith(_PROJECT_FILES):
+            place = _Place(shown, shown, constraint)
+            options = self._add_project(decode(data, shown), name, place, (*including, identity))
         else:
             text = decode_requirements(data, shown)
             origin = f"{'-c' if constraint else '-r'} {shown}"
@@ -212,17 +238,69 @@ class Reader:
             if _is_file_url(url) and os.path.isfile(local_path(url)):
                 self._files.append(local_path(url))
 
-    def _add_project(self, text: str, shown: str, constraint: bool) -> None:
-        document = parse_toml(text, shown)
-        for entry in pyproject.dependencies(document, shown):
-            line = text.count("\n", 0, max(text.find(entry), 0)) + 1
+    def _wanted_parts(self) -> Wanted:
+        from paddle_fit.manifests.manifest import Wanted
+
+        extras, groups = (frozenset(map(canonical, each)) for each in self._parts[3:])
+        here = {key: str(value) for key, value in default_environment().items()}
+        return Wanted(extras, groups, self._markers()[0] if self._markers else here)
+
+    def _add_project(
+        self, text: str, name: str, place: _Place, including: Sequence[str]
+    ) -> list[Option]:
+        from paddle_fit.manifests.conda import is_environment_file, read_environment
+        from paddle_fit.manifests.pyproject import read_project, read_script
+
+        folder = Path() if is_remote(name) else _path_of(name).parent
+        read = read_script if name.lower().endswith(".py") else read_project
+        read = read_environment if is_environment_file(name) else read
+        manifest = read(text, place.origin, folder, self._wanted_parts())
+
+        def place_of(entry: str) -> _Place:
+            found = re.search(rf"(?i)(?<![\w.-]){re.escape(entry.partition(' ')[0])}", text)
+            number = text.count("\n", 0, found.start()) + 1 if found else None
+            where = Message("inputs.line", file=place.origin, number=number)
+            return place._replace(where=where) if number else place
+
+        self._take(manifest, place_of)
+        options = list(manifest.options)
+        for line in manifest.lines:
+            for _, logical in logical_lines(line):
+                options += self._add_line(logical, name, place_of(line), including)
+        return options
+
+    def _take(self, manifest: Manifest, place_of: Callable[[str], _Place]) -> None:
+        self._manifests.append(manifest)
+        self._warnings += manifest.warnings
+        for text, editable in manifest.requirements:
+            self._add(text, place_of(text), editable=editable, has_its_sources=True)
+        for text, _ in manifest.constraints:
             self._add(
-                entry, _Place(Message("inputs.line", file=shown, number=line), shown, constraint)
+                re.sub(r"^([\w.-]+)\[.*?\]", r"\1", text), place_of(text)._replace(constraint=True)
             )
-        targets = self._markers or list
-        self._warnings += pyproject.caveats(
-            document, shown, lambda: [target["python_full_version"] for target in targets()]
-        )
+        for text, _ in manifest.overrides:
+            self._add_override(text, place_of(text))
+
+    def _add_sources_of(self, requirement: Requirement, place: _Place) -> None:
+        folder = local_path(requirement.url or "")
+        if _is_file_url(requirement.url or "") and (folder / "pyproject.toml").is_file():
+            from paddle_fit.manifests.pyproject import sources_of_folder
+
+            if not requirement.marker or self._may_apply(requirement.marker):
+                manifest = sources_of_folder(folder, requirement, self._wanted_parts())
+                self._take(manifest, lambda _: place)
+
+    def require_known_parts(self) -> None:
+        if (self._parts.extras or self._parts.groups) and not self._manifests:
+            raise BadInput(Message("manifest.parts-alone"))
+        for id, asked, known in (
+            ("manifest.no-such-extra", self._parts.extras, [m.extras for m in self._manifests]),
+            ("manifest.no-such-group", self._parts.groups, [m.groups for m in self._manifests]),
+        ):
+            names = sorted(set[str]().union(*known))
+            for name in (each for each in asked if canonical(each) not in names):
+                listed = ", ".join(names) or Message("word.none")
+                raise BadInput(Message(id, name=one_line(name, 60), known=listed))
 
     def _add(
         self,
@@ -232,6 +310,7 @@ class Reader:
         hashes: frozenset[str] = frozenset(),
         editable: bool = False,
         configured: bool = False,
+        has_its_sources: bool = False,
     ) -> None:
         if len(self._wanted[place.constraint]) >= MAX_REQUIREMENTS:
             raise place.fault(
@@ -239,8 +318,19 @@ class Reader:
             )
         if editable and place.constraint:
             raise place.fault(Message("inputs.editable-constraint"), Message("inputs.move-it"))
+        if (requirement := self._parsed(text, place, editable)) is None:
+            return
+        if place.constraint and requirement.extras:
+            self._warnings.append(Message("inputs.constraint-extras", where=place.where))
+        self._wanted[place.constraint].append(
+            UserRequirement(requirement, place.origin, hashes, editable, configured)
+        )
+        if requirement.url and self._markers and not (place.constraint or has_its_sources):
+            self._add_sources_of(requirement, place)
+
+    def _parsed(self, text: str, place: _Place, editable: bool) -> Requirement | None:
         try:
-            requirement = self._requirement(text.strip(), editable)
+            return self._requirement(text.strip(), editable)
         except (ValueError, RecursionError) as fault:
             raise place.fault(
                 Message(
@@ -250,13 +340,6 @@ class Reader:
                 ),
                 Message("inputs.write-as-pip-expects"),
             ) from None
-        if requirement is None:
-            return
-        if place.constraint and requirement.extras:
-            self._warnings.append(Message("inputs.constraint-extras", where=place.where))
-        self._wanted[place.constraint].append(
-            UserRequirement(requirement, place.origin, hashes, editable, configured)
-        )
 
     def _requirement(self, text: str, editable: bool) -> Requirement | None:
         """None for a bare path or URL that no target needs: it is not even looked at."""
@@ -284,33 +367,19 @@ class Reader:
         )
 
 
-def parse_toml(text: str, name: str) -> dict[str, Any]:
-    import tomli
-
-    try:
-        return tomli.loads(text)
-    except (tomli.TOMLDecodeError, RecursionError) as fault:
-        raise BadInput(Message("inputs.invalid-toml", name=name, fault=str(fault))) from None
-
-
 def read_inputs(
-    http: Http,
-    arguments: Sequence[str],
-    files: Sequence[str] = (),
-    constraints: Sequence[str] = (),
-    markers: Markers | None = None,
-    overrides: Sequence[str] = (),
+    http: Http, names: InputNames, markers: Markers | None = None, overrides: Sequence[str] = ()
 ) -> Inputs:
     http.config.require_supported()
-    reader = Reader(http, markers)
+    reader = Reader(http, markers, names)
     # In pip's order, which decides whose -i wins.
-    for name in (*http.config.constraints, *constraints):
+    for name in (*http.config.constraints, *names.constraints):
         reader.add_file(name, constraint=True)
-    for argument in arguments:
+    for argument in names.arguments:
         reader.add_argument(argument)
-    for name in files:
+    for name in names.files:
         reader.add_file(name)
-    overriding = Reader(http, markers)
     for text in overrides:
-        overriding.add_override(text)
-    return reader.inputs._replace(overrides=overriding.inputs.requirements)
+        reader.add_override(text)
+    reader.require_known_parts()
+    return reader.inputs

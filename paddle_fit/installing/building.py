@@ -48,7 +48,7 @@ class Builder:
         self, release: Release, sdist: Fetched | None, environment: Environment
     ) -> Unpacked:
         """An sdist is built once for each kind of interpreter; a folder or repository each time."""
-        kind = (environment.python, environment.platform, environment.glibc)
+        kind = (environment.python, environment.platform, environment.glibc or environment.macos)
         fragment = release.links[0].url.partition("#")[2]
         key = digest(repr((sdist.sha256, fragment, kind))) if sdist else None
         if built := find_unpacked(self._http.cache, key):

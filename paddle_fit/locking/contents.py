@@ -9,11 +9,11 @@ from paddle_fit.errors import BadInput, NetworkError
 from paddle_fit.formats.lockfile import Lock
 from paddle_fit.formats.pip_command import flags
 from paddle_fit.locking.earlier import warn_of_surprises
-from paddle_fit.locking.record import Recipe, record_of
+from paddle_fit.locking.record import record_of
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.message import Message
-from paddle_fit.model.names import InputNames
+from paddle_fit.model.names import InputNames, Recipe
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Package, Plan, Resolution
 from paddle_fit.model.request import Request
@@ -113,7 +113,7 @@ def lock_for(
         resolution.matrix_id,
         packages,
         command,
-        record_of(recipe, plan, path),
+        record_of(recipe, plan, inputs, path),
         _index_options(plan, inputs, recipe.options, sources),
         hashed=not no_hashes,
         editables=inputs.editables,

@@ -6,14 +6,16 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from paddle_fit.errors import BadInput
 from paddle_fit.events import Reporter
 from paddle_fit.formats.lockreader import read_record
-from paddle_fit.formats.pip_command import flags
+from paddle_fit.formats.pip_command import flags_added
+from paddle_fit.locking.remembering import remembered_targets, targets_as_json
+from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.message import Message
-from paddle_fit.model.names import InputNames
+from paddle_fit.model.names import InputNames, Recipe
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Plan
 from paddle_fit.model.request import DEFAULT_SOURCES
@@ -24,20 +26,27 @@ _SYSTEM = ("python_version", "platform", "glibc")
 _PATH_ARGUMENT = r"(-e +)?(\.[^\s;\[]*|[^\s;\[@:]+[/\\][^\s;\[]*|[^\s;\[@:]+\.(?:whl|zip|gz))(.*)"
 
 
-class Recipe(NamedTuple):
-    names: InputNames
-    options: Options
-
-
-def record_of(recipe: Recipe, plan: Plan, lock: Path | None) -> dict[str, Any]:
+def recipe_as_json(recipe: Recipe) -> dict[str, Any]:
     def clean(value: Any) -> Any:
         if isinstance(value, (str, bool)):
             return value is True or without_credentials(str(value))
         return list(map(without_credentials, value))
 
-    given = recipe.options._replace(offline=False)._asdict()
-    record = {key: clean(value) for key, value in recipe.names._asdict().items()}
-    record["flags"] = {key: clean(value) for key, value in given.items() if value}
+    given, names = recipe.options._replace(offline=False)._asdict(), recipe.names._asdict()
+    record = {k: clean(v) for k, v in names.items() if v or k not in ("extras", "groups")}
+    return {**record, "flags": {key: clean(value) for key, value in given.items() if value}}
+
+
+def recipe_from_json(record: Mapping[str, Any]) -> Recipe:
+    names = InputNames(*([*map(str, record.get(key, ()))] for key in InputNames._fields))
+    known = {key: value for key, value in record["flags"].items() if key in Options._fields}
+    return Recipe(names, Options(**known))
+
+
+def record_of(recipe: Recipe, plan: Plan, inputs: Inputs, lock: Path | None) -> dict[str, Any]:
+    record = recipe_as_json(recipe)
+    if any(each.origin != "--override" for each in inputs.overrides):
+        record["overrides"] = [without_credentials(str(e.requirement)) for e in inputs.overrides]
     if lock and _moved(recipe, lambda _: "") != _moved(recipe, str):
         try:
             folder = Path(os.path.relpath(Path.cwd(), lock.absolute().parent)).as_posix()
@@ -45,7 +54,7 @@ def record_of(recipe: Recipe, plan: Plan, lock: Path | None) -> dict[str, Any]:
             folder = Path.cwd().as_posix()
         record.update({} if folder == "." else {"folder": folder})
     fits = all(fit.fits for fit in plan.frameworks.values())
-    return {**record, "stack": "fits" if fits else "has misfits"}
+    return {**record, "stack": "fits" if fits else "has misfits", "targets": targets_as_json(plan)}
 
 
 def _moved(recipe: Recipe, move: Callable[[str], str]) -> Recipe:
@@ -62,10 +71,10 @@ def _moved(recipe: Recipe, move: Callable[[str], str]) -> Recipe:
 
     names, options = recipe
     return Recipe(
-        InputNames(
-            [*map(argument, names.arguments)],
-            [*map(path, names.files)],
-            [*map(path, names.constraints)],
+        names._replace(
+            arguments=[*map(argument, names.arguments)],
+            files=[*map(path, names.files)],
+            constraints=[*map(path, names.constraints)],
         ),
         options._replace(
             target=[*map(path, options.target)],
@@ -91,9 +100,7 @@ def _recipe_in(record: Mapping[str, Any], lock: Path) -> Recipe:
             raise BadInput(Message("lock.which-input", path=lock, here=name, there=there))
         return name
 
-    names = InputNames(*([*map(str, record.get(key, ()))] for key in InputNames._fields))
-    known = {key: value for key, value in record["flags"].items() if key in Options._fields}
-    return _moved(Recipe(names, Options(**known)), from_here)
+    return _moved(recipe_from_json(record), from_here)
 
 
 def recorded(lock: Path) -> Recipe | None:
@@ -125,24 +132,31 @@ def given_or_recorded(
         if strict:
             raise BadInput(Message("lock.no-record", path=lock))
         return given
-    names = earlier.names._replace(constraints=names.constraints or earlier.names.constraints)
+    names = InputNames(*(mine or theirs for mine, theirs in zip(names, earlier.names)))
     for name in (*names.files, *names.constraints):
         if name.startswith(("/dev/", "/proc/")) and name not in given.names.constraints:
             raise BadInput(Message("lock.from-a-stream", path=lock, name=name))
     # A lock of Paddle alone, with the GPUs named, is a whole command.
     if any(names) or not options.names_the_gpus:
         options = _with_recorded_flags(options, earlier.options)
-    taken = Options(
-        **{k: v for k, v in options._asdict().items() if v != getattr(given.options, k)}
-    )
-    if words := [*(names.as_words() if names != given.names else ()), *flags(taken)]:
+    if words := flags_added(given, Recipe(names, options)):
         reporter.notice(Message("lock.recorded-inputs", path=lock, words=words))
     return Recipe(names, options)
 
 
-def as_its_maker_had_them(options: Options, lock: Path) -> Options:
-    """For installing a lock: its overrides hold, and its torch has an address already."""
-    overrides = read_record(lock).get("flags", {}).get("override", ())
+def as_its_maker_had_them(options: Options, lock: Path, with_inputs: bool = False) -> Options:
+    """For a lock's pins: its overrides hold, and its torch has an address already.
+
+    ``with_inputs``, those of the project's files are read from there.
+    """
+    record = read_record(lock)
+    overrides = record.get("flags", {}).get("override", ())
+    targets = remembered_targets(lock)
     return options._replace(
-        override=options.override or overrides, torch_backend=None, torch_index=None
+        override=options.override or overrides
+        if with_inputs or "overrides" not in record
+        else [*record["overrides"], *(e for e in options.override if e not in overrides)],
+        allow_cpu=options.allow_cpu or bool(targets and not targets.gpus),
+        torch_backend=None,
+        torch_index=None,
     )

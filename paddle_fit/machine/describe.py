@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -61,6 +61,8 @@ def _assumed(
     system = assumed_system(platform, _glibc(options))
     if platform.is_windows:
         note = Message("machine.assumed-windows")
+    elif platform.is_mac:
+        note = Message("machine.assumed-macos", version=system.macos)
     elif platform.is_arm:
         note = Message("machine.assumed-arm", glibc=system.glibc)
     else:
@@ -143,12 +145,14 @@ def _saved(name: str, options: Options, environment: Callable[[], Environment]) 
 
 
 def overridden(target: Target, options: Options) -> Target:
+    if target.platform.is_mac and (options.gpu or options.driver or target.gpus):
+        raise BadInput(Message("machine.gpu-of-a-mac"))
     if options.gpu:
         target = target._replace(gpus=tuple(map(parse_gpu, options.gpu)))
     if options.driver:
         target = target._replace(driver=parse_driver(options.driver))
     glibc = _glibc(options)
-    if glibc and glibc != target.system.glibc and not target.platform.is_windows:
+    if glibc and glibc != target.system.glibc and target.platform.is_linux:
         note = Message("machine.assumed-linux", glibc=glibc)
         target = target._replace(system=assumed_system(target.platform, glibc), notes=(note,))
     return target._replace(gpu_problem="") if target.gpus else target
@@ -160,9 +164,14 @@ class Machines(NamedTuple):
     """None if the flags and files describe the interpreter too."""
 
 
-def describe(options: Options, with_environment: bool = False) -> Machines:
-    """``with_environment`` is for a command that looks inside this machine's environment."""
-    if not options.target and not options.describes_another_machine:
+def describe(
+    options: Options, with_environment: bool = False, saved: Sequence[Target] = ()
+) -> Machines:
+    """``with_environment`` is for a command that looks inside this machine's environment.
+
+    ``saved`` are targets that a lock remembers, which count as profiles.
+    """
+    if not options.target and not saved and not options.describes_another_machine:
         from paddle_fit.machine.detection import detect_machine
 
         target, found = detect_machine(options, with_environment)
@@ -175,7 +184,9 @@ def describe(options: Options, with_environment: bool = False) -> Machines:
 
         return probe_environment(find_interpreter(options.python), with_environment)
 
-    if options.target:
+    if saved:
+        targets = [_from_profile(each, options, environment) for each in saved]
+    elif options.target:
         targets = [each for name in options.target for each in _saved(name, options, environment)]
     else:
         targets = [_assumed(options, environment, LINUX)]

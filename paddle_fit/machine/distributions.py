@@ -13,6 +13,8 @@ def assumed_system(platform: Platform, glibc: Dotted | None) -> System:
     if platform.is_windows:
         return System(assumed=True)
     table = facts.load("distributions.json")
+    if platform.is_mac:
+        return System(assumed=True, macos=dotted(table["current_macos"]))
     glibc = glibc or dotted(table["current_glibc"])
     rows = [row for row in table["rows"] if dotted(row["glibc"]) <= glibc] or table["rows"][:1]
     sonames = frozenset(f"{table['always']} {rows[-1]['libraries']}".split())

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from paddle_fit.errors import BadInput
 from paddle_fit.model.message import Message
-from paddle_fit.model.platform import Platform
+from paddle_fit.model.platform import MACOS, MACOS_X86, Platform
 from paddle_fit.model.target import Python
 from paddle_fit.model.versions import Dotted, dotted, optional_dotted
 from paddle_fit.processes import Outcome, script, started
@@ -36,6 +36,7 @@ class Environment(NamedTuple):
     shared_library: str | None
     """The libpython that the interpreter has loaded, if it is not static."""
     is_virtual: bool = False
+    macos: Dotted | None = None
 
     @property
     def site(self) -> Path:
@@ -85,6 +86,12 @@ def _answered(outcome: Outcome, executable: str) -> Environment:
 
 def _environment(answer: Mapping[str, Any], executable: str) -> Environment:
     platform = Platform(_PLATFORMS.get(answer["platform"], answer["platform"]))
+    macos = None
+    if answer["macos"]:  # A universal Python runs as one of its two CPUs.
+        version, _, machine = answer["macos"]
+        platform = MACOS if machine == "arm64" else MACOS_X86
+        # A Python built before macOS 11 is told 10.16 by every later one.
+        macos = dotted("11.0" if version.startswith("10.16") else version).short
     if answer["bits"] != 64:
         platform = Platform(f"{platform} (32-bit)")
     python = Python.usual(dotted(answer["version"]), platform, answer["free_threaded"])
@@ -104,4 +111,5 @@ def _environment(answer: Mapping[str, Any], executable: str) -> Environment:
         answer["externally_managed"],
         answer["shared_library"],
         answer["virtual"],
+        macos,
     )

@@ -197,6 +197,8 @@ def system_with(
 ) -> System:
     if environment.platform.is_windows:
         return System(avx=_windows_has_avx(), cuda_libraries=libraries.cuda)
+    if environment.platform.is_mac:
+        return System(macos=environment.macos)
     files = {**libraries.files, **_conda_libraries(environment.prefix)}
     # The first CPU is enough, and the kernel takes its time over each.
     flags = re.search(rb"^flags.*", _read("/proc/cpuinfo", 4096), re.MULTILINE)

@@ -65,6 +65,10 @@ class MatrixUpdater:
             self._view = self._stored, index, seen_through(self._stored, index)
         return self._view[2]
 
+    @property
+    def snapshot(self) -> Matrix:
+        return self._stored
+
     @cached_property
     def _bundled(self) -> Matrix:
         return self._store.named("bundled")
@@ -103,6 +107,12 @@ class MatrixUpdater:
         self._refreshed.update(map(self._stored_name, stale))
         if PADDLE_SOURCE in stale:
             self._try_file_hosts()
+        if (
+            not stale
+            and not self._http.offline
+            and self._store.state()["current"] != self._stored.id
+        ):
+            self._stored = self._store.current()  # The plan for another target has read them.
         if stale:
             self._scrape(stale, self._hosts.http_for)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -101,9 +102,16 @@ class Build(NamedTuple):
         return ", ".join((kind, *self.flavour))
 
     def satisfies(self, specifier: SpecifierSet) -> bool:
-        """``==2.5.1`` is met by every CUDA variant of that release; ``==2.5.1.post117`` by one."""
+        """``==2.5.1`` is met by every CUDA variant of that release; ``==2.5.1.post117`` by one.
+
+        The CPU build stands in for any of them.
+        """
         return all(
-            clause.contains(
+            release_of(clause.version) == self.release
+            if not self.is_gpu
+            and clause.operator == "=="
+            and re.search(r"post\d+$", clause.version)
+            else clause.contains(
                 parse_version(self.version) if "post" in clause.version else self.release,
                 prereleases=True,
             )

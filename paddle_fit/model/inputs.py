@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Words
+from paddle_fit.model.routes import Routes
 
 
 @cache
@@ -56,6 +57,7 @@ class Inputs(NamedTuple):
     """Every local file that was read or is required, however deeply included, as a real path."""
     warnings: tuple[Words, ...] = ()
     overrides: tuple[UserRequirement, ...] = ()
+    routes: Routes = Routes()
 
     @property
     def editables(self) -> frozenset[str]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from paddle_fit.model.options import Options
+
 
 class InputNames(NamedTuple):
     """The inputs as the user gave them."""
@@ -12,6 +14,9 @@ class InputNames(NamedTuple):
     arguments: Sequence[str] = ()
     files: Sequence[str] = ()
     constraints: Sequence[str] = ()
+    extras: Sequence[str] = ()
+    groups: Sequence[str] = ()
+    """These two are parts of a ``pyproject.toml``."""
 
     def with_editables(self, locations: Sequence[str]) -> InputNames:
         """They are kept, and recorded, as a requirements file has them."""
@@ -24,6 +29,11 @@ class InputNames(NamedTuple):
             for each in self.arguments
             for w in (each.split(" ", 1) if each[:3] == "-e " else [each])
         ]
-        for flag, names in (("-r", self.files), ("-c", self.constraints)):
+        for flag, names in zip(("-r", "-c", "--extra", "--group"), self[1:]):
             words += [word for name in names for word in (flag, name)]
         return words
+
+
+class Recipe(NamedTuple):
+    names: InputNames
+    options: Options

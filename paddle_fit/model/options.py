@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+MACHINE_FIELDS = ("gpu", "driver", "python_version", "platform", "glibc", "target")
+"""Those that describe a machine."""
+
 
 class Options(NamedTuple):
     # The machine

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from paddle_fit.model.build import Build, WheelFile
+from packaging.version import Version
+
+from paddle_fit.model.build import PROJECTS, Build, WheelFile, parse_version
 from paddle_fit.model.defect import Defect
 from paddle_fit.model.dependency import PADDLE, Candidate, Dependency
 from paddle_fit.model.fit import Fit, Supply
@@ -84,6 +86,15 @@ class Plan(NamedTuple):
         return [package.release for package in self.packages]
 
     @property
+    def versions(self) -> dict[str, Version]:
+        """Without what only names a variant, such as ``+cu126`` and Paddle's ``.post118``."""
+        others = (each for each in self.releases if each.name not in PROJECTS)
+        return {
+            PADDLE: self.build.release,
+            **{each.name: parse_version(each.version.public) for each in others},
+        }
+
+    @property
     def next_steps(self) -> list[Message]:
         return [*filter(None, [self.supply_step]), *self.cures.values()]
 
@@ -109,6 +120,21 @@ class Plan(NamedTuple):
         """For ``scripts/link_libraries.py``: the cure for zlib, and the packages to link."""
         supplied = self.supply in (Supply.WHEELS, Supply.NCCL_WHEEL) or "links" in self.cures
         return ["--zlib"] * ("zlib" in self.cures) + (self.nvidia_packages if supplied else [])
+
+
+def gathered(sets: Iterable[Mapping[str, Version]]) -> dict[str, tuple[Version, ...]]:
+    """Each package's versions, in the order in which they come."""
+    found: dict[str, tuple[Version, ...]] = {}
+    for versions in sets:
+        for name, version in versions.items():
+            if version not in found.get(name, ()):
+                found[name] = (*found.get(name, ()), version)
+    return found
+
+
+def differences(plans: Iterable[Plan]) -> list[str]:
+    """The packages with more than one version, Paddle first."""
+    return [name for name, each in gathered(plan.versions for plan in plans).items() if each[1:]]
 
 
 class Resolution(NamedTuple):

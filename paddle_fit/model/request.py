@@ -137,6 +137,8 @@ class Request(NamedTuple):
     """Read index pages again, however recent the cached ones."""
     preferred: Mapping[str, Version] = MappingProxyType({})
     """Versions to keep if they still suit: an earlier lock's."""
+    shared: Mapping[str, tuple[Version, ...]] = MappingProxyType({})
+    """What the project's other targets have, best first. Taken where it suits as well."""
     preferred_build: str | None = None
     """The URL or version of a Paddle to keep if it still fits."""
     installed: Installed | None = None

@@ -13,10 +13,10 @@ from paddle_fit.model.versions import Dotted
 class Tags:
     """Ranks wheel tags as pip does for that interpreter; lower is better."""
 
-    def __init__(self, python: Python, platform: Platform, glibc: Dotted | None) -> None:
+    def __init__(self, python: Python, platform: Platform, system: Dotted | None) -> None:
         from packaging import tags
 
-        self.key = f"{python.abi} {python.version.short} {platform} {glibc}"
+        self.key = f"{python.abi} {python.version.short} {platform} {system}"
         version, cpython = python.version[:2], python.implementation == "cpython"
         # Ranked apart from the platforms, which spares building their product.
         interpreter = f"cp{version[0]}{version[1]}" if cpython else None
@@ -25,7 +25,7 @@ class Tags:
             *tags.compatible_tags(version, interpreter, ["native"]),
         ]
         self._pairs = {str(tag): rank for rank, tag in enumerate(ordered)}
-        self._platforms = {tag: rank for rank, tag in enumerate(platform.tags(glibc))}
+        self._platforms = {tag: rank for rank, tag in enumerate(platform.tags(system))}
         self._ranks: dict[str, tuple[int, int] | None] = {}
 
     def rank(self, tag: str) -> tuple[int, int] | None:
@@ -48,16 +48,17 @@ class Tags:
 
 
 tags_for = cache(Tags)
-_ANY_GLIBC = Dotted("2.60")
+_ANY_GLIBC, _ANY_MACOS = Dotted("2.60"), Dotted("40.0")
 
 
 def tags_of(target: Target) -> Tags:
-    return tags_for(target.python, target.platform, target.system.glibc)
+    return tags_for(target.python, target.platform, target.system.version)
 
 
 def widest_tags(target: Target) -> Tags:
     """Those of the same interpreter on the newest system of its kind."""
-    return tags_for(target.python, target.platform, _ANY_GLIBC)
+    newest = _ANY_MACOS if target.platform.is_mac else _ANY_GLIBC
+    return tags_for(target.python, target.platform, newest)
 
 
 class Interpreter(Protocol):
@@ -72,7 +73,7 @@ def markers(target: Interpreter) -> dict[str, str]:
     """PEP 508's environment."""
     python, system = target.python, target.platform.markers
     full_version = ".".join(map(str, (*python.version, 0)[:3]))
-    if python.version.major == 2 and not target.platform.is_windows:
+    if python.version.major == 2 and target.platform.is_linux:
         system["sys_platform"] = "linux2"
     return {
         **system,

@@ -41,7 +41,7 @@ class Python(NamedTuple):
     def usual(cls, version: Dotted, platform: Platform, free_threaded: bool = False) -> Python:
         """The CPython of that version that distributions and python.org ship."""
         flags = "t" if free_threaded else "m" if version[:2] < (3, 8) else ""
-        wide = "u" if version.major == 2 and not platform.is_windows else ""
+        wide = "u" if version.major == 2 and platform.is_linux else ""
         return cls(version, f"cp{version[0]}{version[1]}{flags}{wide}")
 
     def __str__(self) -> str:
@@ -68,6 +68,12 @@ class System(NamedTuple):
     container: bool = False
     assumed: bool = False
     """Taken from a typical distribution, not seen."""
+    macos: Dotted | None = None
+
+    @property
+    def version(self) -> Dotted | None:
+        """What decides which wheels' tags suit."""
+        return self.glibc or self.macos
 
 
 class Target(NamedTuple):
@@ -87,6 +93,8 @@ class Target(NamedTuple):
         gpus = listing(dict.fromkeys(self.gpus)) or "no GPU"
         glibc = f" with glibc {self.system.glibc}" if self.system.glibc else ""
         text = f"{gpus}, {self.driver}, {self.python}, {self.platform}{glibc}"
+        if self.platform.is_mac:
+            text = f"{self.python}, {self.platform}, macOS {self.system.macos}"
         return f"{self.label}: {text}" if self.label else text
 
 
@@ -106,7 +114,7 @@ class Group(tuple[Target, ...]):
     @property
     def oldest(self) -> Target:
         """The one whose system accepts the fewest wheels."""
-        return min(self, key=lambda target: target.system.glibc or ())
+        return min(self, key=lambda target: target.system.version or ())
 
     @property
     def gpus(self) -> tuple[Gpu, ...]:

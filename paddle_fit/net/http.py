@@ -67,9 +67,11 @@ class Http:
 
         return Session(self.config, verifying.result())
 
-    def with_config(self, config: PipConfig) -> Http:
-        other = Http(config, self.cache, self.offline)
+    def with_config(self, config: PipConfig, offline: bool | None = None) -> Http:
+        other = Http(config, self.cache, self.offline if offline is None else offline)
         other._credentials.update({**self._credentials, **other._credentials})
+        if config.trusted_hosts == self.config.trusted_hosts:  # No other option bears on it.
+            other._session, other.answer_seconds = self._session, self.answer_seconds
         return other
 
     def with_impatience(self) -> Http:

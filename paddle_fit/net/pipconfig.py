@@ -132,6 +132,8 @@ class PipConfig(NamedTuple):
             # Unlike --all-releases :all:, it leaves --only-final NAME in force.
             allowed = self.prereleases.yes | {ALL}
             return self._replace(prereleases=self.prereleases._replace(yes=allowed))
+        if key == "uploaded-prior-to":
+            return self._replace(uploaded_prior_to=parse_cutoff(value))
         if key == "index-url":
             return self._replace(index_url=value, extra_index_urls=())
         if key in _LISTS:
@@ -174,6 +176,10 @@ def config_files(env: Mapping[str, str], prefix: str, windows: bool) -> list[Pat
         shared = [Path(d, "pip") for d in (env.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")]
         shared.append(Path("/etc"))
         user = [home / ".pip", Path(env.get("XDG_CONFIG_HOME") or home / ".config", "pip")]
+        if sys.platform == "darwin":
+            support = "Library/Application Support/pip"
+            shared = [Path("/", support)]
+            user[1:] = [home / support if (home / support).is_dir() else home / ".config/pip"]
     if explicit and os.path.exists(explicit):
         user = []
     files = [folder / name for folder in (*shared, *user, Path(prefix))]

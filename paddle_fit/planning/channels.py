@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from paddle_fit import facts
+from paddle_fit.model.build import PROJECTS
+from paddle_fit.model.routes import Index, Routes
 from paddle_fit.model.urls import host_of, is_remote
 
 _INDEX_LINES = ("--index-url", "--extra-index-url", "--find-links")
@@ -52,6 +54,21 @@ def without_paddles_channels(options: Iterable[tuple[str, str]]) -> Iterator[tup
         channel = _channel(*option)
         if not (channel and channel.is_paddles_own and not channel.is_for_other_hardware):
             yield option
+
+
+def _is_a_channel(index: Index) -> bool:
+    return bool(_channel("--index-url", index.url))
+
+
+def without_channels(routes: Routes) -> Routes:
+    first, last = (tuple(e for e in each if not _is_a_channel(e)) for each in routes[1:])
+    return routes._replace(first=first, last=last)
+
+
+def paddles_indexes(routes: Routes) -> list[str]:
+    """The one that a project ties Paddle to, else the channels among its indexes."""
+    pinned = [index.url for name, index in routes.pinned if name in PROJECTS]
+    return pinned or [each.url for each in (*routes.first, *routes.last) if _is_a_channel(each)]
 
 
 def index_lines(options: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:

@@ -31,10 +31,10 @@ def _plan_for(group: Group, request: Request, sources: Sources) -> Plan:
             with open_index(
                 sources.http.with_impatience(), request, group, sources.reporter
             ) as catalog:
-                return _plan_among(catalog, group, request, sources)
+                return plan_among(catalog, group, request, sources)
         except NetworkError as error:
             sources.reporter.warn(Message("caution.index-unreachable", cause=error.cause))
-    return _plan_among(StandIns(group, not request.stack.torch_backend), group, request, sources)
+    return plan_among(StandIns(group, not request.stack.torch_backend), group, request, sources)
 
 
 def _with_the_index(group: Group, request: Request, sources: Sources) -> Plan:
@@ -44,7 +44,7 @@ def _with_the_index(group: Group, request: Request, sources: Sources) -> Plan:
             return not catalog.index.reused_a_page or sources.http.offline
 
         try:
-            return _plan_among(catalog, group, request, sources, is_last_try)
+            return plan_among(catalog, group, request, sources, is_last_try)
         except NothingFits:
             if is_last_try():
                 raise
@@ -52,7 +52,7 @@ def _with_the_index(group: Group, request: Request, sources: Sources) -> Plan:
     return _with_the_index(group, request._replace(fresh=True), sources)
 
 
-def _plan_among(
+def plan_among(
     catalog: Catalog,
     group: Group,
     request: Request,

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
-from paddle_fit.model.build import GPU_PROJECT
+from paddle_fit.files import read_text
+from paddle_fit.model.build import GPU_PROJECT, Matrix
 from paddle_fit.model.inputs import Inputs
+from paddle_fit.model.message import Message
 from paddle_fit.model.names import InputNames
 from paddle_fit.model.request import IndexUse, Request
 from paddle_fit.model.tags import markers
@@ -25,26 +28,39 @@ def read_inputs(context: Context, names: InputNames, groups: Sequence[Group] = (
     from paddle_fit.index import reader
 
     environments = [markers(group) for group in groups or [context.group]]
-    inputs = reader.read_inputs(
-        context.http,
-        names.arguments,
-        names.files,
-        names.constraints,
-        lambda: environments,
-        overrides,
-    )
+    inputs = reader.read_inputs(context.http, names, lambda: environments, overrides)
     for warning in inputs.warnings:
         context.reporter.warn(warning)
     return inputs
 
 
-def request_for(context: Context, inputs: Inputs, complete: bool = True) -> tuple[Request, Sources]:
+def with_its_python(context: Context, names: InputNames) -> Context:
+    """An ``environment.yml`` describes its own interpreter, unless a flag names another."""
+    files = [Path(each) for each in names.files if each.lower().endswith((".yml", ".yaml"))]
+    if not files or context.options.python or context.options.python_version:
+        return context
+    from paddle_fit.machine.describe import python_named
+    from paddle_fit.manifests.conda import pinned_python
+
+    version = pinned_python(read_text(files[0], Message("manifest.project-file")), str(files[0]))
+    if not version:
+        return context
+    python = python_named(version, context.group.platform)
+    note = Message("manifest.its-python", python=python, file=files[0])
+    return context._replace(
+        group=context.group.replacing(python=python, notes=(note,)), served=None
+    )
+
+
+def request_for(
+    context: Context, inputs: Inputs, complete: bool = True, known: Matrix | None = None
+) -> tuple[Request, Sources]:
     """A request, by default for a lock or an install, and where to look for its answer."""
     options = context.options
-    sources = open_sources(options, context.http, context.reporter, inputs)
+    sources = open_sources(options, context.http, context.reporter, inputs, known)
     if complete:
         sources.http.config.require_supported()
-    config, selection = sources.http.config, selection_for(options, inputs, sources)
+    config, selection = sources.http.config, selection_for(options, inputs, sources, context.group)
     program = program_in(options.code, context.reporter)
     request = Request(
         groups=(context.group,),

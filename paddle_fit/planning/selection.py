@@ -7,7 +7,7 @@ import re
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from paddle_fit.errors import BadInput
-from paddle_fit.model.build import CPU_PROJECT, PADDLE_SOURCE, PROJECTS, Matrix
+from paddle_fit.model.build import CPU_PROJECT, PADDLE_SOURCE, PROJECTS, PYPI_SOURCE, Matrix
 from paddle_fit.model.dependency import applies
 from paddle_fit.model.evidence import Evidence
 from paddle_fit.model.inputs import Inputs, UserRequirement
@@ -16,9 +16,10 @@ from paddle_fit.model.options import Options
 from paddle_fit.model.request import DEFAULT_SOURCES, Request, Selection
 from paddle_fit.model.tags import markers
 from paddle_fit.model.target import Group
-from paddle_fit.model.urls import as_url
+from paddle_fit.model.urls import as_url, host_of
 from paddle_fit.model.versions import Dotted, cuda_from_digits, dotted_flag
-from paddle_fit.planning.channels import Channel, channels_in
+from paddle_fit.net.pipconfig import PYPI
+from paddle_fit.planning.channels import Channel, channels_in, paddles_indexes
 from paddle_fit.planning.sources import Sources, named_sources, source_named
 
 
@@ -55,16 +56,26 @@ def _sources_of(channel: Channel, sources: Sources) -> tuple[str, ...]:
     return DEFAULT_SOURCES if channel.name == "cpu" else (PADDLE_SOURCE,)
 
 
-def selection_for(options: Options, inputs: Inputs, sources: Sources) -> Selection:
+def selection_for(
+    options: Options, inputs: Inputs, sources: Sources, group: Group | None = None
+) -> Selection:
     # FastDeploy's channels lie beside Paddle's, and hold no Paddle.
-    channels = [each for each in channels_in(inputs.options) if "fastdeploy" not in each.name]
+    routed = paddles_indexes(inputs.routes)
+    lines = [("--index-url", url) for url in routed] or inputs.options
+    channels = [each for each in channels_in(lines) if "fastdeploy" not in each.name]
     in_files = [source for channel in channels for source in _sources_of(channel, sources)]
-    if ("--no-index", "") in inputs.options:
+    if routed and not channels_in(lines):
+        on_pypi = host_of(routed[0]) == host_of(PYPI)
+        in_files = [PYPI_SOURCE if on_pypi else source_named(routed[0], sources.http)]
+    elif ("--no-index", "") in inputs.options:
         folders = [value for option, value in inputs.options if option == "--find-links"]
         in_files = [source_named(folder, sources.http) for folder in folders]
     elif not in_files:
         in_files = list(DEFAULT_SOURCES)
     names = tuple(dict.fromkeys(channel.name for channel in channels))
+    allow_cpu = options.allow_cpu or "cpu" in names or bool(group and group.platform.is_mac)
+    if allow_cpu and group and not group.gpus and names and "cpu" not in names:
+        names, in_files = (), [*in_files, PYPI_SOURCE]  # A CUDA channel speaks to GPUs alone.
     config = sources.http.config
     configured = channels_in(
         ("--index-url", e) for e in (config.index_url, *config.extra_index_urls)
@@ -78,7 +89,7 @@ def selection_for(options: Options, inputs: Inputs, sources: Sources) -> Selecti
         cuda=_cuda(options.cuda) if options.cuda else None,
         pre=options.pre,
         min_evidence=_min_evidence(options.min_evidence or "inferred"),
-        allow_cpu=options.allow_cpu or "cpu" in names,
+        allow_cpu=allow_cpu,
         system_cuda=options.system_cuda,
         channels=names,
     )

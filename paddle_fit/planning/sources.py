@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from paddle_fit.events import Reporter
 from paddle_fit.matrix.store import Store
 from paddle_fit.matrix.updater import MatrixUpdater
+from paddle_fit.model.build import Matrix
 from paddle_fit.model.dependency import applies, users_dependencies
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.options import Options
@@ -17,12 +18,13 @@ from paddle_fit.model.tags import markers, tags_of, widest_tags
 from paddle_fit.model.target import Group
 from paddle_fit.model.urls import as_url, is_remote
 from paddle_fit.net.http import Http
-from paddle_fit.planning.channels import without_paddles_channels
+from paddle_fit.planning.channels import without_channels, without_paddles_channels
 from paddle_fit.planning.torch_backend import backends
 from paddle_fit.resolver.gpu_packages import judge_package
 
 if TYPE_CHECKING:
     from paddle_fit.index.prefetch import PrefetchingCatalog
+    from paddle_fit.index.shelf import Shelf
 
 
 class Sources(NamedTuple):
@@ -42,9 +44,16 @@ def named_sources(options: Options, http: Http) -> tuple[str, ...]:
 
 
 def open_sources(
-    options: Options, http: Http, reporter: Reporter, inputs: Inputs | None = None
+    options: Options,
+    http: Http,
+    reporter: Reporter,
+    inputs: Inputs | None = None,
+    known: Matrix | None = None,
 ) -> Sources:
-    """The files' index options join pip's own; --index-url still wins."""
+    """The files' index options join pip's own; --index-url still wins.
+
+    ``known`` is the snapshot that the options name, if it has been read already.
+    """
     config = http.config.with_options(without_paddles_channels(inputs.options if inputs else ()))
     folders = [each for each in named_sources(options, http) if each.startswith("file:")]
     http = http.with_config(
@@ -54,7 +63,7 @@ def open_sources(
         )
     )
     store = Store(http.cache, reporter)
-    matrix = store.named(options.matrix or "current")
+    matrix = known or store.named(options.matrix or "current")
     return Sources(
         http, MatrixUpdater(store, matrix, http, reporter, bool(options.matrix)), reporter
     )
@@ -62,7 +71,7 @@ def open_sources(
 
 @contextmanager
 def open_index(
-    http: Http, request: Request, group: Group, reporter: Reporter
+    http: Http, request: Request, group: Group, reporter: Reporter, shelf: Shelf | None = None
 ) -> Iterator[PrefetchingCatalog]:
     from paddle_fit.index.catalog import IndexCatalog
     from paddle_fit.index.prefetch import PrefetchingCatalog
@@ -85,11 +94,13 @@ def open_index(
         request.preferred,
         [f"{request.stack.torch_index}/{each}" for each in backends(request.stack, group)],
         request.locked_hashes,
+        without_channels(inputs.routes),
+        shelf,
     )
     with PrefetchingCatalog(
         index,
         environment,
-        request.preferred,
+        {**{name: each[0] for name, each in request.shared.items()}, **request.preferred},
         request.installed.candidates if request.installed else {},
         users_dependencies(inputs.constraints, environment),
         group.platform,

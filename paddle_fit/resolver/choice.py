@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import groupby
 
-from paddle_fit.model.dependency import Clash, Dependency
+from paddle_fit.model.dependency import PADDLE, Clash, Dependency
 from paddle_fit.model.fit import Fault, Fit
 from paddle_fit.model.message import Message
 from paddle_fit.model.request import Request
@@ -64,6 +64,9 @@ def choose(
     fits = _least_disturbing_first([fit for fit in verdicts if fit.fits], request, group)
     if not fits:
         raise NoChoice(verdicts)
+    if shared := request.shared.get(PADDLE):
+        order = {release: position for position, release in enumerate(shared)}
+        fits.sort(key=lambda fit: (not fit.build.is_gpu, order.get(fit.build.release, len(order))))
     fits.sort(key=lambda fit: request.preferred_build not in (fit.wheel.url, fit.build.version))
     dead_ends: dict[Fit, Clash] = {}
     try:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from packaging.requirements import InvalidRequirement
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 from resolvelib import AbstractProvider
 
 from paddle_fit.errors import BadInput, NetworkError, OperationFailed
@@ -60,6 +61,18 @@ def _turn(name: str) -> int:
 def _has_users_floor(dependencies: Iterable[Dependency]) -> bool:
     clauses = (clause for each in dependencies if each.origin for clause in each.specifier)
     return any(clause.operator in (">", ">=", "~=") for clause in clauses)
+
+
+def _shared_first(releases: list[Release], shared: Sequence[Version]) -> list[Release]:
+    """Not one that would have to be built, where the newest need not."""
+    rest = list(releases)
+    for version in reversed(shared):
+        for position, release in enumerate(rest):
+            found = parse_version(release.version.public) if release.direct else release.version
+            if found == version and (release.is_wheel or not releases[0].is_wheel):
+                rest.insert(0, rest.pop(position))
+                break
+    return rest
 
 
 class Provider(AbstractProvider[Dependency, Candidate, str]):
@@ -226,6 +239,8 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
             not r.version.is_prerelease and specifier.contains(r.version) for r in usable
         ):
             usable = [release for release in usable if not release.version.is_prerelease]
+        if shared := self.request.shared.get(name):
+            usable = _shared_first(usable, shared)
         for shunned in (
             defects.shunned(self.builds[0].fit.build, name)
             if self.builds and self.builds[0].fit

@@ -84,7 +84,7 @@ def driver_reasons(build: Build, target: Target) -> Iterator[Reason]:
 
 def system_reasons(build: Build, target: Target) -> Iterator[Reason]:
     """Rule 4."""
-    if build.platform.is_windows:
+    if not build.platform.is_linux:
         return
     needs, system = undeclared.system_needs(build), target.system
     if system.glibc is None:
@@ -174,9 +174,9 @@ def driver_cautions(build: Build, targets: Sequence[Target]) -> Iterator[Message
 def cautions(fit: Fit, targets: Sequence[Target]) -> Iterator[Message]:
     """What may still go wrong with a build that fits."""
     build = fit.build
-    if not build.is_gpu:
+    if not (build.is_gpu or build.platform.is_mac):
         yield Message("caution.cpu-build")
-    elif build.coverage.evidence is Evidence.INFERRED:
+    elif build.is_gpu and build.coverage.evidence is Evidence.INFERRED:
         yield Message("caution.inferred", basis=build.coverage.basis)
     yield from driver_cautions(build, targets)
     for target in targets if build.cuda else ():

@@ -30,6 +30,7 @@ def facts():
         "platform": sysconfig.get_platform(),
         "bits": 64 if sys.maxsize > 2**32 else 32,
         "glibc": glibc(),
+        "macos": __import__("platform").mac_ver() if sys.platform == "darwin" else None,
         "executable": sys.executable,
         "prefix": sys.prefix,
         "paths": paths,

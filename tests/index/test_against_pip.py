@@ -14,6 +14,7 @@ from paddle_fit.cache.folder import Cache
 from paddle_fit.errors import BadInput
 from paddle_fit.index.reader import read_inputs
 from paddle_fit.model.dependency import applies
+from paddle_fit.model.names import InputNames
 from paddle_fit.model.urls import as_url
 from paddle_fit.net.http import Http
 from paddle_fit.net.pipconfig import read_pip_config
@@ -156,7 +157,7 @@ def as_pip_reads():
 
 def as_we_read():
     http = Http(read_pip_config(), Cache())
-    inputs = read_inputs(http, [], FILES[:1], markers=lambda: [default_environment()])
+    inputs = read_inputs(http, InputNames(files=FILES[:1]), markers=lambda: [default_environment()])
     config = http.config.with_options(inputs.options)
     indexes = [] if config.no_index else [config.index_url, *config.extra_index_urls]
     return {

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from paddle_fit.cache.folder import Cache
 from paddle_fit.errors import BadInput
 from paddle_fit.index.reader import read_inputs
+from paddle_fit.model.names import InputNames
 from paddle_fit.net.http import Http
 from paddle_fit.net.pipconfig import read_pip_config
 from tests.support.data import as_people_save_it
@@ -30,7 +31,7 @@ def test_a_requirements_file_however_it_was_saved(http, monkeypatch):
     Path("sub/more.txt").write_text("numpy<2")
     for data in as_people_save_it(SAMPLE):
         Path("r.txt").write_bytes(data)
-        inputs = read_inputs(http, [], ["r.txt"])
+        inputs = read_inputs(http, InputNames(files=["r.txt"]))
         assert [(e.name, str(e.requirement.specifier), e.hashes) for e in inputs.requirements] == [
             ("pillow", ">=9", set()),
             ("ocr", "==1", {"ab" * 32}),
@@ -70,7 +71,7 @@ def test_a_requirements_file_however_it_was_saved(http, monkeypatch):
 def test_an_error_names_its_place(http, name, text, words):
     Path(name).write_text(text)
     with pytest.raises(BadInput) as raised:
-        read_inputs(http, [], [name])
+        read_inputs(http, InputNames(files=[name]))
     assert words in raised.value.message
 
 
@@ -78,7 +79,9 @@ def test_an_error_names_its_place(http, name, text, words):
 def test_fuzzed_files_are_read_or_refused(http, text):
     Path("r.txt").write_text(text)
     try:
-        assert all(each.name for each in read_inputs(http, [], ["r.txt"]).requirements)
+        assert all(
+            each.name for each in read_inputs(http, InputNames(files=["r.txt"])).requirements
+        )
     except BadInput as error:
         assert "r.txt, line" in error.message
 
@@ -86,7 +89,7 @@ def test_fuzzed_files_are_read_or_refused(http, text):
 def test_a_declared_coding_is_obeyed(http):
     Path("колёса").mkdir()
     Path("r.txt").write_bytes("\n# -*- coding: cp1251 -*-\n-f колёса".encode("cp1251"))
-    assert read_inputs(http, [], ["r.txt"]).options == (
+    assert read_inputs(http, InputNames(files=["r.txt"])).options == (
         ("--find-links", Path("колёса").resolve().as_uri()),
     )
 
@@ -96,7 +99,7 @@ def test_every_local_file_is_recorded(http):
     Path("r.txt").write_text("-c wheels/c.txt")
     Path("wheels/c.txt").write_text(f"-r {Path('deep.txt').resolve().as_uri()}")
     Path("deep.txt").write_text(made.as_posix())
-    assert read_inputs(http, [], ["r.txt"]).files == tuple(
+    assert read_inputs(http, InputNames(files=["r.txt"])).files == tuple(
         Path(name).resolve() for name in ("r.txt", "wheels/c.txt", "deep.txt", made)
     )
 
@@ -104,14 +107,14 @@ def test_every_local_file_is_recorded(http):
 def test_an_editable_is_a_folder_even_without_a_slash(http):
     Path("r.txt").write_text("-e requests")
     with pytest.raises(BadInput, match="no such file or folder"):
-        read_inputs(http, [], ["r.txt"])
+        read_inputs(http, InputNames(files=["r.txt"]))
 
 
 def test_a_remote_file_cannot_include_a_local_one(http, site):
     Path("local.txt").write_text("aa")
     site.files["/r.txt"] = f"-r {Path('local.txt').resolve().as_uri()}".encode()
     with pytest.raises(BadInput, match="may not include one on this machine"):
-        read_inputs(http, [], [f"{site.url}/r.txt"])
+        read_inputs(http, InputNames(files=[f"{site.url}/r.txt"]))
 
 
 @pytest.mark.parametrize(
@@ -130,13 +133,13 @@ def test_a_remote_file_cannot_include_a_local_one(http, site):
 def test_a_setting_that_is_not_honoured_is_refused_by_name(monkeypatch, name, value):
     monkeypatch.setenv(name, value)
     with pytest.raises(BadInput, match=name):
-        read_inputs(Http(read_pip_config(), Cache()), ["aa"])
+        read_inputs(Http(read_pip_config(), Cache()), InputNames(["aa"]))
 
 
 def test_a_setting_that_is_off_or_for_installs_does_not_stop_a_lock(monkeypatch):
     monkeypatch.setenv("PIP_NO_DEPS", "false")
     monkeypatch.setenv("PIP_TARGET", "elsewhere")
     config = read_pip_config()
-    assert read_inputs(Http(config, Cache()), ["aa"]).requirements[0].name == "aa"
+    assert read_inputs(Http(config, Cache()), InputNames(["aa"])).requirements[0].name == "aa"
     with pytest.raises(BadInput, match="PIP_TARGET"):
         config.require_supported(installing=True)

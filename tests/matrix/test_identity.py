@@ -163,7 +163,7 @@ def test_fingerprints_leave_the_rows_of_files_as_they_were(fit, tmp_path):
     current = fit("matrix update --measure --source wheels --json").json["id"]
     rows = json.loads(Path(f"cache/matrix/{current}.json").read_text())["builds"]
     assert {len(file) for row in rows for file in row["files"]} == {6}
-    assert sum("fingerprints" in row for row in rows) == 1
+    assert sum("fingerprints" in row for row in rows if row["source"] != "pypi") == 1
 
 
 @pytest.mark.parametrize(

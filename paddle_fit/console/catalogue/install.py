@@ -37,4 +37,5 @@ SENTENCES = {
     "editable-in-wheelhouse": "A wheelhouse cannot hold an editable, so {name} is a copy.",
     "fails-alone": "{module} does not work even without Paddle, and this install did not touch it. {failure}",
     "imported-first": "{modules:and} must be imported before Paddle. A start-up hook now sees to that.",
+    "managed": "{tool} manages this environment, and its next sync will undo these changes. `paddle-fit export --format {tool} --write` makes them last.",
 }

@@ -79,4 +79,8 @@ SENTENCES = {
     "the-python": "the Python version",
     "the-system": "the operating system",
     "the-paddle": "the Paddle version",
+    "assumed-macos": "Assumed: macOS {version} or later.",
+    "gpu-of-a-mac": "A Mac has no NVIDIA GPU or driver.",
+    "gpu-of-a-mac.hint": "Leave them out; or, for another machine, name its --platform.",
+    "a-mac": "A Mac has no NVIDIA GPU.",
 }

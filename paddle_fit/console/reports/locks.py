@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from paddle_fit.console.report import Report, said
+from paddle_fit.console.report import Report, lines, said
+from paddle_fit.console.reports.fleets import agreement
 from paddle_fit.console.reports.plans import account, plan_data
 from paddle_fit.model.fit import Supply
 from paddle_fit.model.message import Message, Words
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from paddle_fit.commands.lock import Locked
 
 
-def lock(result: Locked) -> Report:
+def _one_lock(result: Locked) -> Report:
     plan, path = result.resolution.only, result.path
     steps = plan.next_steps
     if plan.supply is Supply.WHEELS:
@@ -26,17 +28,37 @@ def lock(result: Locked) -> Report:
         "warnings": said([*plan.warnings, *plan.cures.values()]),
         "packages": pins,
         "path": path and str(path),
+        "names": list(result.names),
     }
     text = Message("lock.locked", count=len(pins), path=path) if path else result.text
     return Report(text, data, account(plan, steps))
 
 
+def lock(results: Sequence[Locked]) -> Report:
+    """The keys of one lock are those of the first."""
+    each = list(map(_one_lock, results))
+    told, differences = agreement([(e.names, e.resolution.only) for e in results])
+    data = {
+        **each[0].data,
+        "warnings": [warning for report in each for warning in report.data["warnings"]],
+        "locks": [report.data for report in each],
+        "differences": differences,
+    }
+    text = each[0].text if len(each) == 1 else lines(*(report.text for report in each))
+    return Report(text, data, [*(remark for report in each for remark in report.remarks), *told])
+
+
 def check_lock(result: LockCheck) -> Report:
-    path, problems = result
-    text = Message("lock.out-of-date", path=path, problems=problems)
+    paths, problems = result
+    if len(paths) == 1:
+        good = Message("lock.up-to-date", path=paths[0])
+        bad = Message("lock.out-of-date", path=paths[0], problems=problems)
+    else:
+        good = Message("project.all-up-to-date", paths=paths)
+        bad = Message("project.out-of-date", problems=problems)
     return Report(
-        text if problems else Message("lock.up-to-date", path=path),
-        {"ok": not problems, "problems": said(problems)},
+        bad if problems else good,
+        {"ok": not problems, "problems": said(problems), "paths": list(map(str, paths))},
         status=int(bool(problems)),
     )
 

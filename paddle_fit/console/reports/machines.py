@@ -32,12 +32,15 @@ def machine(target: Target) -> str:
         ["Python", f"{target.python.version} ({target.python.abi})"],
         [Message("report.platform"), Message("word.commas", each=traits)],
     ]
-    if not target.platform.is_windows:
+    if target.platform.is_mac:
+        rows.append(["macOS", system.macos or unknown])
+    elif target.platform.is_linux:
         rows += [
             ["glibc", system.glibc or Message("word.none")],
             ["GLIBCXX", system.glibcxx or unknown],
         ]
-    for name in dict.fromkeys(("cudart", "cublas", "cudnn", "nccl", *system.cuda_libraries)):
+    usual = () if target.platform.is_mac else ("cudart", "cublas", "cudnn", "nccl")
+    for name in dict.fromkeys((*usual, *system.cuda_libraries)):
         rows.append([name, _library(system.cuda_libraries.get(name))])
     return table(rows + [[Message("report.note"), note] for note in target.notes])
 

@@ -1,0 +1,86 @@
+"""``lock`` in a project: all its targets in one resolution."""
+
+from __future__ import annotations
+
+from paddle_fit.commands.lock import Locked, Settings, is_pylock, lock_command, text_of
+from paddle_fit.errors import BadInput
+from paddle_fit.events import Reporter
+from paddle_fit.formats.pip_command import flags_added
+from paddle_fit.locking import project_files
+from paddle_fit.locking.contents import lock_for
+from paddle_fit.locking.outputs import require_a_lock_or_nothing, require_not_an_input, write_lock
+from paddle_fit.locking.project_plans import Upgrades, plan_sites, sites_of
+from paddle_fit.locking.record import recorded
+from paddle_fit.manifests.table import Project
+from paddle_fit.model.message import Message
+from paddle_fit.model.names import Recipe
+
+
+def for_one_machine(project: Project, reporter: Reporter, settings: Settings) -> Settings:
+    """Such a lock must not take the place of the team's."""
+    output = settings.output or project_files.base_path(project, None)
+    locks = (
+        project_files.locks_at(project_files.base_path(project, output)) if project.targets else []
+    )
+    if (
+        settings.writes
+        and locks
+        and output in (*(each.path for each in locks), project_files.base_path(project, output))
+    ):
+        raise BadInput(Message("project.would-replace", path=output))
+    if project.targets:
+        reporter.notice(Message("project.flags-replace-targets"))
+    return settings._replace(output=output)
+
+
+def lock_targets(
+    project: Project, given: Recipe, reporter: Reporter, settings: Settings
+) -> list[Locked]:
+    base = project_files.base_path(project, settings.output)
+    as_pylock = is_pylock(base) and is_pylock(project_files.path_for(base, "NAME"))
+    locks = project_files.locks_at(base)
+    remembered = project_files.remembered_flags(given, locks)
+    no_hashes = settings.no_hashes or bool(remembered and locks[0].no_hashes)
+    sites = sites_of(project.recipes(given, remembered), reporter)
+    added = project.beyond_the_table(given, remembered)
+    if words := flags_added(given, added):
+        reporter.notice(Message("lock.recorded-inputs", path=locks[0].path, words=words))
+    other_lock = base if base.is_file() and base not in (each.path for each in locks) else None
+    if not any(site.recipe.names.files or site.recipe.names.arguments for site in sites):
+        earlier = recorded(other_lock) if other_lock else None
+        if other_lock and not (earlier and not any(earlier.names)):
+            raise BadInput(Message("project.would-drop", path=other_lock))
+        reporter.warn(Message("project.only-paddle"))
+    require_a_lock_or_nothing(other_lock, sites[0].context)
+    upgrades = Upgrades(settings.upgrade, settings.upgrade_package)
+    parts, written = plan_sites(sites, locks, upgrades, other_lock), []
+    command = lock_command(
+        added._replace(options=added.options._replace(python=None)), base, no_hashes
+    )
+    for part in parts:
+        (names, recipe, context), request, sources, _ = part
+        path = project_files.path_for(base, names[0]) if len(parts) > 1 else base
+        require_not_an_input([path], request.inputs, recipe.options)
+        require_a_lock_or_nothing(path, context)
+        contents = lock_for(
+            part.resolution, request, sources, recipe, command, path, no_hashes, as_pylock
+        )
+        record = project_files.project_record(names, added, base, no_hashes)
+        contents = contents._replace(made_from={**contents.made_from, "project": record})
+        written.append(Locked(part.resolution, text_of(contents, path, True), path, names))
+    if not settings.writes:
+        return [each._replace(path=None) for each in written]
+    # Only now, so that a fault with one target leaves every lock as it was.
+    for number, (resolution, text, place, _) in enumerate(written):
+        assert place
+        written[number] = written[number]._replace(
+            text=write_lock(place, text, resolution.matrix_id)
+        )
+    for stale in sorted(
+        {each.path for each in locks} - {each.path for each in written if each.path}
+    ):
+        stale.unlink()
+        reporter.notice(Message("project.removed", path=stale))
+    if other_lock and len(parts) > 1:
+        reporter.warn(Message("project.left-behind", path=other_lock))
+    return written

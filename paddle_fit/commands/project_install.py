@@ -1,0 +1,77 @@
+"""What ``install`` means in a project: with nothing named, the lock that fits the machine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from paddle_fit.errors import BadInput, PaddleFitError
+from paddle_fit.events import Reporter
+from paddle_fit.locking.checking import problems_of
+from paddle_fit.locking.fitting import Offer, offer_that_fits
+from paddle_fit.locking.project_files import ProjectLock, base_path, locks_at
+from paddle_fit.locking.project_plans import sites_of, without_the_machine
+from paddle_fit.locking.remembering import remembered_targets
+from paddle_fit.manifests.table import Project
+from paddle_fit.model.message import Message, Words
+from paddle_fit.model.names import InputNames, Recipe
+from paddle_fit.model.options import MACHINE_FIELDS, Options
+from paddle_fit.planning.context import Context
+from paddle_fit.planning.project import told
+
+Describe = Callable[[Options, Reporter], Context]
+
+
+def in_project(
+    project: Project, given: Recipe, lock: Path | None, reporter: Reporter, describe: Describe
+) -> tuple[Recipe, Path | None]:
+    """What to install, and from which lock."""
+    recipe = project.under(given, for_this_machine=True)
+    if lock or any(given.names):
+        return told(given, recipe._replace(names=given.names) if lock else recipe, reporter), lock
+    base = base_path(project, None)
+    if not project.targets:
+        taken = recipe._replace(names=InputNames()) if base.is_file() else recipe
+        if base.is_file():
+            reporter.notice(Message("project.taking-the-only", path=base))
+        return told(given, taken, reporter), base if base.is_file() else None
+    offer = _offer(project, given, recipe.options, locks_at(base), reporter, describe)
+    reporter.notice(Message("project.taking", path=offer.lock.path, names=offer.lock.names))
+    if problem := _first_problem(project, offer, given):
+        reporter.warn(Message("project.lock-is-old", path=offer.lock.path, problem=problem))
+    return Recipe(InputNames(), offer.options), offer.lock.path
+
+
+def _offer(
+    project: Project,
+    given: Recipe,
+    options: Options,
+    locks: list[ProjectLock],
+    reporter: Reporter,
+    describe: Describe,
+) -> Offer:
+    named, offers = project.target_named_in(given.options), []
+    machine = {key: getattr(options, key) for key in (*MACHINE_FIELDS, "python")}
+    flags = Recipe(InputNames(), without_the_machine(given.options))
+    for lock in locks:
+        recipes = project.recipes(flags, lock.given)
+        offers += [
+            Offer(lock, target, recipes[target.label].options._replace(**machine))
+            for target in remembered_targets(lock.path)
+            if target.label in recipes and named in (None, target.label)
+        ]
+    if not offers:
+        raise BadInput(Message("project.not-locked"))
+    return offers[0] if named else offer_that_fits(offers, describe(options, reporter))
+
+
+def _first_problem(project: Project, offer: Offer, given: Recipe) -> Words:
+    sources = {key: getattr(given.options, key) for key in ("offline", "source", "index_url")}
+    recipes = project.recipes(Recipe(InputNames(), Options(**sources)), offer.lock.given)
+    try:
+        (site,) = sites_of({offer.target.label: recipes[offer.target.label]}, Reporter())
+        return next(iter(problems_of(offer.lock.path, site.context, site.recipe.names)), "")
+    except BadInput as error:
+        return error.cause
+    except PaddleFitError:  # The install itself will meet the same fault, or not need it.
+        return ""

@@ -1,0 +1,1 @@
+"""The answer as the configuration of uv, Poetry or conda."""

@@ -1,0 +1,192 @@
+"""One resolution for several targets: each gets its own plan, with the same versions if it can."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from paddle_fit.errors import NothingFits
+from paddle_fit.index.prefetch import PrefetchingCatalog
+from paddle_fit.index.shelf import Shelf
+from paddle_fit.model.build import PYPI_SOURCE, parse_version
+from paddle_fit.model.dependency import PADDLE, Dependency, users_dependencies
+from paddle_fit.model.plan import Plan, differences, gathered
+from paddle_fit.model.release import Release
+from paddle_fit.model.request import Request
+from paddle_fit.model.tags import markers, widest_tags
+from paddle_fit.planning.planner import plan_among
+from paddle_fit.planning.sources import Sources, open_index
+from paddle_fit.resolver.rules import file_for
+
+_MOST_TRIES = 4
+"""Versions of one package."""
+Versions = Mapping[str, Version]
+
+
+class Member(NamedTuple):
+    request: Request
+    """For one group."""
+    sources: Sources
+
+
+def _as_dependencies(pins: Versions) -> list[Dependency]:
+    return [
+        Dependency(name, f"{name}=={version}", SpecifierSet(f"=={version}"))
+        for name, version in pins.items()
+        if name != PADDLE
+    ]
+
+
+def _pinned(request: Request, pins: Versions) -> Request:
+    selection = request.selection
+    if PADDLE in pins:
+        selection = selection._replace(paddle=selection.paddle & SpecifierSet(f"=={pins[PADDLE]}"))
+    return request._replace(
+        selection=selection, kept=(*request.kept, *_as_dependencies(pins)), explains=False
+    )
+
+
+def _is_no_worse(new: Plan, old: Plan) -> bool:
+    """Agreement is not worth the GPU, a known defect, or a compiler."""
+    had_wheels = {each.name for each in old.releases if each.is_wheel}
+    return (
+        new.build.is_gpu >= old.build.is_gpu
+        and set(new.defects) <= set(old.defects)
+        and all(each.is_wheel for each in new.releases if each.name in had_wheels)
+    )
+
+
+class _Fleet:
+    def __init__(self, members: Sequence[Member], earlier: Sequence[Versions]) -> None:
+        self._members = members
+        self._earlier = [*(each.request.preferred for each in members), *earlier]
+        self._catalogs: list[PrefetchingCatalog] = []
+        self._agreed: dict[str, Version] = {}
+        self.plans: list[Plan] = []
+
+    def _request_of(self, number: int) -> Request:
+        shared = gathered([*(each.versions for each in self.plans), *self._earlier])
+        return self._members[number].request._replace(shared=shared)
+
+    def is_last_try(self) -> bool:
+        is_offline = self._members[0].sources.http.offline
+        return is_offline or not any(each.index.reused_a_page for each in self._catalogs)
+
+    def plan_each(self, stack: ExitStack) -> None:
+        shelf = Shelf([widest_tags(each.request.groups[0].oldest) for each in self._members])
+        for request, sources in self._members:
+            (group,) = request.groups
+            likely = request._replace(shared=gathered(self._earlier))
+            index = open_index(sources.http, likely, group, sources.reporter, shelf)
+            self._catalogs.append(stack.enter_context(index))
+        # The later targets' metadata arrives while the first is resolved.
+        for (request, _), catalog in zip(self._members, self._catalogs):
+            for each in users_dependencies(request.inputs.requirements, markers(request.groups[0])):
+                catalog.expect(each)
+        for number, ((_, sources), catalog) in enumerate(zip(self._members, self._catalogs)):
+            request = self._request_of(number)
+            self.plans.append(
+                plan_among(catalog, request.groups[0], request, sources, self.is_last_try)
+            )
+            if not number:
+                self._expect(self.plans[0].versions, range(1, len(self._members)))
+
+    def _expect(self, pins: Versions, numbers: Iterable[int]) -> None:
+        """All at once, where each resolver would ask for them in turn."""
+        for number in numbers:
+            (request, sources), catalog = self._members[number], self._catalogs[number]
+            group = request.groups[0]
+            for build in sources.builds.matrix if PADDLE in pins else ():
+                is_likely = (build.release, build.is_gpu) == (pins[PADDLE], bool(group.gpus))
+                if is_likely and build.source == PYPI_SOURCE and (file := file_for(build, group)):
+                    catalog.expect_release(Release(PADDLE, build.release, (file.link,)))
+            for each in _as_dependencies(pins):
+                if group.gpus or not each.name.startswith("nvidia-"):
+                    catalog.expect(each)
+
+    def _open_to(self, number: int, name: str) -> set[Version]:
+        """The versions that a plan could take with no other package changing its own."""
+        plan = self.plans[number]
+        if name == PADDLE:
+            fitting = (fit.build for fit in plan.verdicts if fit.fits)
+            return {build.release for build in fitting if build.is_gpu == plan.build.is_gpu}
+        present = next(each for each in plan.releases if each.name == name)
+        edges = [each for each, _ in plan.edges if each.name == name]
+        if any(each.url for each in edges):
+            return {parse_version(present.version.public)}
+        return {
+            parse_version(release.version.public)
+            for release in self._catalogs[number].releases(name, SpecifierSet())
+            if release.is_wheel >= present.is_wheel
+            and all((e.pinned or e.specifier).contains(release.version, True) for e in edges)
+        }
+
+    def _candidates(self, name: str) -> list[Version]:
+        """What was locked; else the newest that is no newer than anyone's; else anyone's."""
+        held = {n: v[name] for n, v in enumerate(each.versions for each in self.plans) if name in v}
+        common = set.intersection(*(self._open_to(number, name) for number in held))
+        lowest, locked = min(held.values()), gathered(self._earlier).get(name, ())
+        below = sorted((v for v in common if v < lowest and not v.is_prerelease), reverse=True)
+        ordered = [*(v for v in locked if v in held.values()), lowest, *below[:_MOST_TRIES]]
+        return [each for each in dict.fromkeys([*ordered, *held.values()]) if each in common]
+
+    def _agrees_on(self, pins: Versions) -> bool:
+        agreed, plans = {**self._agreed, **pins}, list(self.plans)
+        moves = [
+            {k: v for k, v in pins.items() if e.get(k, v) != v} for e in (p.versions for p in plans)
+        ]
+        for number, moving in enumerate(moves):
+            self._expect(moving, [number])
+        for number, old in enumerate(self.plans):
+            if moves[number]:
+                request, sources = (
+                    _pinned(self._request_of(number), agreed),
+                    self._members[number][1],
+                )
+                try:
+                    plans[number] = plan_among(self._catalogs[number], old.group, request, sources)
+                except NothingFits:
+                    return False
+                if not _is_no_worse(plans[number], old):
+                    return False
+        self._agreed, self.plans = agreed, plans
+        return True
+
+    def settle(self) -> None:
+        """Paddle goes first. A package's turn may open versions of those that it requires."""
+        tried: set[object] = set()
+
+        def attempt(pins: Versions) -> bool:
+            key = frozenset(pins.items())
+            is_new = key not in tried
+            tried.add(key)
+            return is_new and self._agrees_on(pins)
+
+        while True:
+            offers = {name: self._candidates(name) for name in differences(self.plans)}
+            singly = [{name: version} for name, each in offers.items() for version in each]
+            paddles = [pins for pins in singly if PADDLE in pins]
+            together = {name: each[0] for name, each in offers.items() if each and name != PADDLE}
+            if not any(map(attempt, filter(None, (*paddles, together, *singly)))):
+                return
+
+
+def plan_together(members: Sequence[Member], earlier: Sequence[Versions] = ()) -> list[Plan]:
+    """``earlier`` are versions that the project has had, to keep where they still suit."""
+    fleet = _Fleet(members, earlier)
+    with ExitStack() as stack:
+        try:
+            fleet.plan_each(stack)
+        except NothingFits:
+            if fleet.is_last_try():
+                raise
+        else:
+            fleet.settle()
+            return fleet.plans
+    # What is missing may have been published in the last few minutes.
+    afresh = [each._replace(request=each.request._replace(fresh=True)) for each in members]
+    return plan_together(afresh, earlier)
