@@ -18,6 +18,7 @@ from paddle_fit.net.pipconfig import PipConfig
 from tests.support.environments import libraries, machine  # noqa: F401
 from tests.support.locking import lock  # noqa: F401
 from tests.support.server import Site
+from tests.support.team import team  # noqa: F401
 
 settings.register_profile(
     "seeded",

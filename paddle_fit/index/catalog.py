@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
-from packaging.utils import parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from paddle_fit.errors import BadInput, NetworkError, OperationFailed
 from paddle_fit.events import Reporter
 from paddle_fit.files import unreadable
+from paddle_fit.index.filenames import (
+    ByProject,
+    by_project,
+    by_version,
+    is_an_sdist,
+    project_of,
+    split,
+)
 from paddle_fit.index.listings import Listed, Listings
 from paddle_fit.index.requires import metadata_of
 from paddle_fit.index.routing import Router
@@ -42,17 +48,8 @@ from paddle_fit.net.pipvalues import parse_time
 from paddle_fit.stack.torch_builds import TORCH_FAMILY
 from paddle_fit.threads import in_parallel
 
-_ByProject = dict[str, list[Link]]
-_SDIST = re.compile(r"(?i)(.+)-(\d[^-]*)\.(?:tar\.gz|tgz|tar\.bz2|tbz|tar\.xz|txz|tar|zip)")
 _NEAR_SECONDS = 0.01
 _OTHER_HASH = r"(?:^|&)(md5|sha1|sha224|sha384|sha512)=([^&]*)"
-
-
-class _Filename(NamedTuple):
-    project: str
-    version: Version
-    tag: str | None = None
-    build: int = -1
 
 
 class _Preference(NamedTuple):
@@ -64,25 +61,6 @@ class _Preference(NamedTuple):
     out_of_reach: bool
     tag_rank: tuple[int, int]
     older_build: int
-    position: int
-
-
-@cache
-def _split(filename: str) -> _Filename | None:
-    with suppress(ValueError):
-        if filename.endswith(".whl"):
-            project, version, build, _ = parse_wheel_filename(filename)
-            tag = "-".join(filename[:-4].rsplit("-", 3)[1:])
-            return _Filename(project, version, tag, build[0] if build else -1)
-        # parse_sdist_filename knows only .tar.gz and .zip.
-        if sdist := _SDIST.fullmatch(filename):
-            return _Filename(canonical(sdist[1]), parse_version(sdist[2]))
-    return None
-
-
-def _project_of(link: Link) -> str | None:
-    file = _split(link.filename)
-    return file.project if file else None
 
 
 def _link_to(url: str) -> Link:
@@ -91,24 +69,29 @@ def _link_to(url: str) -> Link:
     return Link(address, sha256[1].lower() if sha256 else None)
 
 
-def _by_tag(
-    name: str, links: Iterable[Link]
-) -> dict[str | None, list[tuple[int, _Filename, Link]]]:
-    """A project's files, with their places on the page. An sdist has no tag."""
-    grouped: dict[str | None, list[tuple[int, _Filename, Link]]] = {}
-    for position, link in enumerate(links):
-        if (file := _split(link.filename)) and file.project == name:
-            grouped.setdefault(file.tag, []).append((position, file, link))
-    return grouped
+class _Releases:
+    """Most of a project's releases are never looked at, so each is made when its turn comes."""
 
+    def __init__(
+        self,
+        files: Sequence[tuple[Version, list[Link]]],
+        make: Callable[[Version, list[Link]], Release | None],
+        is_ready: Callable[[Release], bool],
+    ) -> None:
+        self._files, self._make, self._is_ready = files, make, is_ready
+        self._made: dict[int, tuple[Release, bool] | None] = {}
 
-def _by_project(links: Iterable[Link]) -> _ByProject:
-    """So that a folder is gone through once, and not once for each project."""
-    grouped: _ByProject = {}
-    for link in links:
-        if file := _split(link.filename):
-            grouped.setdefault(file.project, []).append(link)
-    return grouped
+    def __iter__(self) -> Iterator[Release]:
+        last = []
+        for position, (version, links) in enumerate(self._files):
+            if position not in self._made:
+                release = self._make(version, links)
+                self._made[position] = release and (release, self._is_ready(release))
+            if (made := self._made[position]) and made[1]:
+                yield made[0]
+            elif made:
+                last.append(made[0])
+        yield from last
 
 
 class IndexCatalog:
@@ -138,12 +121,12 @@ class IndexCatalog:
         self._shelf, self._once = shelf or Shelf([newer_system_tags]), Once()
         reporter, routes = reporter or Reporter(), routes or Routes()
         self._listings = Listings(http, reporter, self._wanted, self._shelf.key)
-        self._router = Router(routes, http, reporter, _project_of)
+        self._router = Router(routes, http, reporter, project_of)
         self._routed: set[str] = set()
         self._locked, self._locked_hashes = locked or {}, locked_hashes or {}
         self._http, self._python, self._fresh = http, python, fresh
         self._tags, self._wider_tags = tags, newer_system_tags
-        self._links, self._hashes = _by_project(links), hashes or {}
+        self._links, self._hashes = by_project(links), hashes or {}
         config = http.config
         indexes = () if config.no_index else (config.index_url, *config.extra_index_urls)
         places = (*indexes, *config.find_links, *torch_indexes, *(link.url for link in links))
@@ -162,7 +145,7 @@ class IndexCatalog:
     def _wanted(self, filename: str) -> bool:
         if filename.endswith(".whl"):
             return self._shelf.may_suit(filename)
-        return _split(filename) is not None
+        return is_an_sdist(filename)
 
     def _pages(self, name: str) -> Sequence[Listed]:
         refresh = self._fresh or bool(self._http.config.refresh.side_of(name))
@@ -218,20 +201,20 @@ class IndexCatalog:
                 return Listed([], error.cause)
             raise
 
-    def _find_links(self, place: str) -> tuple[_ByProject, Words, _ByProject]:
+    def _find_links(self, place: str) -> tuple[ByProject, Words, ByProject]:
         links, doubt, earlier = self._links_at(self._http.adopt(as_url(place)))
-        return _by_project(links), doubt, _by_project(earlier)
+        return by_project(links), doubt, by_project(earlier)
 
     def _links_at(self, url: str) -> Listed:
         if not is_remote(url) and local_path(url).is_dir():
             return Listed(folder_links(local_path(url), self._wanted))
-        if _split(filename_of(url)) and (is_remote(url) or local_path(url).is_file()):
+        if split(filename_of(url)) and (is_remote(url) or local_path(url).is_file()):
             return Listed([_link_to(inert_with_fragment(url))])
         refresh = self._fresh or bool(self._http.config.refresh.side_of(ALL))
         return self._listings.optional_page(url, url, refresh)
 
     def _is_locked(self, link: Link) -> bool:
-        file = _split(link.filename)
+        file = split(link.filename)
         return bool(file and self._locked.get(file.project) == file.version)
 
     def _pin_in_doubt(self, name: str, cause: Words) -> NetworkError:
@@ -252,7 +235,7 @@ class IndexCatalog:
             raise self._pin_in_doubt(name, doubts[0])
         return links
 
-    def releases(self, name: str, specifier: SpecifierSet) -> Sequence[Release]:
+    def releases(self, name: str, specifier: SpecifierSet) -> Iterable[Release]:
         return self._once(("releases", name), lambda: self._releases(name))
 
     def _early_enough(self, link: Link, name: str) -> bool:
@@ -265,46 +248,42 @@ class IndexCatalog:
         except (ValueError, OverflowError):
             raise BadInput(Message("index.no-upload-time", url=link.url)) from None
 
-    def _releases(self, name: str) -> list[Release]:
+    def _releases(self, name: str) -> Iterable[Release]:
         links = tuple(self._listed(name))
-        files = self._shelf.once((name, links), partial(_by_tag, name, links))
-        ranks = {
-            tag: self._tags.rank(tag) if tag else (0, 0)
-            for tag in files
-            if not tag or self._wider_tags.rank(tag)
-        }
+        files = self._shelf.once((name, links), partial(by_version, links))
+        releases = _Releases(files, partial(self._release, name), self._is_ready)
+        if name not in self._routed:
+            return releases
+        # By its address, since pip cannot be told that an index is for some packages only.
+        found = [each._replace(links=each.links[:1], direct=True) for each in releases]
+        order = {link.url: position for position, link in enumerate(links)}
+        found.sort(key=lambda each: order[each.links[0].url])
+        return sorted(found, key=lambda each: parse_version(each.version.public), reverse=True)
+
+    def _release(self, name: str, version: Version, links: list[Link]) -> Release | None:
         binary, hashes = self._http.config.binary.side_of(name), self._hashes.get(name)
-        by_version: dict[Version, list[tuple[_Preference, Link]]] = {}
-        for tag, rank in ranks.items():
-            for position, file, link in files[tag] if binary in (None, tag is not None) else ():
-                if (
-                    allows_python(link.requires_python, self._python)
-                    and not (hashes and link.sha256 and link.sha256 not in hashes)
-                    and self._early_enough(link, name)
-                ):
-                    is_far = self._http.offline and is_remote(link.url)
-                    preference = _Preference(
-                        rank is None,
-                        link.yanked,
-                        not tag,
-                        is_far,
-                        rank or (0, 0),
-                        -file.build,
-                        position,
-                    )
-                    by_version.setdefault(file.version, []).append((preference, link))
-        releases = []
-        for version, found in by_version.items():
-            found.sort()
-            best = found[0][0]
-            if not best.unsuited:
-                kept = tuple([link for each, link in found if best.sdist or not each.sdist])
-                releases.append(Release(name, version, kept))
-        if name in self._routed:
-            # By its address, since pip cannot be told that an index is for some packages only.
-            direct = [each._replace(links=each.links[:1], direct=True) for each in releases]
-            return sorted(direct, key=lambda each: parse_version(each.version.public), reverse=True)
-        return sorted(releases, key=lambda each: (self._is_ready(each), each.version), reverse=True)
+        files = []
+        for link in links:
+            file = split(link.filename)
+            if (
+                file
+                and file.project == name
+                and (not file.tag or self._wider_tags.rank(file.tag))
+                and binary in (None, file.tag is not None)
+                and allows_python(link.requires_python, self._python)
+                and not (hashes and link.sha256 and link.sha256 not in hashes)
+                and self._early_enough(link, name)
+            ):
+                rank = self._tags.rank(file.tag) if file.tag else (0, 0)
+                is_far = self._http.offline and is_remote(link.url)
+                preference = _Preference(
+                    rank is None, link.yanked, not file.tag, is_far, rank or (0, 0), -file.build
+                )
+                files.append((preference, link))
+        files.sort(key=lambda each: each[0])
+        if not files or (best := files[0][0]).unsuited:
+            return None
+        return Release(name, version, tuple(e for each, e in files if best.sdist or not each.sdist))
 
     def _is_ready(self, release: Release) -> bool:
         """Projects give up old macOS versions early, and nobody wants to compile OpenCV."""
@@ -318,7 +297,7 @@ class IndexCatalog:
     def _direct(self, name: str, url: str) -> Release:
         address, _, fragment = url.partition("#")
         link = _link_to(url)
-        parts = _split(filename_of(address))
+        parts = split(filename_of(address))
         if parts and parts.tag and self._tags.rank(parts.tag) is None:
             raise BadInput(Message("index.unsuited-wheel", filename=link.filename))
         if parts and (other := re.search(_OTHER_HASH, fragment)):
@@ -380,6 +359,6 @@ class IndexCatalog:
             return metadata_of(self._http, link, may_build)
         except (BadInput, OperationFailed) as error:
             # The resolver would go on to another version, though this one was usable before.
-            if (file := _split(link.filename)) and is_remote(link.url) and self._is_locked(link):
+            if (file := split(link.filename)) and is_remote(link.url) and self._is_locked(link):
                 raise self._pin_in_doubt(file.project, error.cause) from None
             raise

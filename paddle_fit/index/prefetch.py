@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 
@@ -50,7 +50,7 @@ class PrefetchingCatalog:
         self._pool.cancel()
         self._near_pool.cancel()
 
-    def releases(self, name: str, specifier: SpecifierSet) -> Sequence[Release]:
+    def releases(self, name: str, specifier: SpecifierSet) -> Iterable[Release]:
         return self.index.releases(name, specifier)
 
     def direct(self, name: str, url: str) -> Release:
@@ -96,7 +96,8 @@ class PrefetchingCatalog:
         if name in self._installed and self._installed[name].version in specifier:
             yield self._installed[name]
         listed, likely = self.releases(name, specifier), self._likely.get(name)
-        yield from (each for each in listed if each.version == likely and likely in specifier)
+        if likely and likely in specifier:
+            yield from islice((each for each in listed if each.version == likely), 1)
         for each in listed:
             usual = not each.links[0].yanked and (
                 specifier.prereleases or not each.version.is_prerelease

@@ -117,6 +117,8 @@ class Poetry:
             self._manifest.options.append(("--all-releases", name))
         if location:
             path = Path(self._manifest.folder, location, choice.get("subdirectory", ""))
+            if not path.exists():
+                raise choice.fault("path", Message("manifest.a-path"))
             editable = choice.get("develop", False) and path.is_dir()
             yield Entry(f"{dependency.complete_pretty_name} @ {as_url(str(path))}", editable)
         elif "||" in dependency.base_pep_508_name:

@@ -140,6 +140,8 @@ class Sources:
             return
         is_member = kinds == ["workspace"]
         path = self._member(name, source, folder) if is_member else folder / source.get("path", "")
+        if not path.exists():
+            raise source.fault("path", Message("manifest.a-path"))
         inner = document_at(path / PYPROJECT)
         is_package = source.get("package", inner.table("tool", "uv").get("package", True))
         if is_package:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Protocol
 
 from packaging.specifiers import SpecifierSet
@@ -13,7 +13,7 @@ from paddle_fit.model.release import Metadata, Release
 
 
 class Catalog(Protocol):
-    def releases(self, name: str, specifier: SpecifierSet) -> Sequence[Release]:
+    def releases(self, name: str, specifier: SpecifierSet) -> Iterable[Release]:
         """The usable versions, best first. The caller applies the specifier."""
 
     def direct(self, name: str, url: str) -> Release: ...

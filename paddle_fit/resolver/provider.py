@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from packaging.requirements import InvalidRequirement
@@ -63,16 +64,15 @@ def _has_users_floor(dependencies: Iterable[Dependency]) -> bool:
     return any(clause.operator in (">", ">=", "~=") for clause in clauses)
 
 
-def _shared_first(releases: list[Release], shared: Sequence[Version]) -> list[Release]:
+def _shared_among(releases: Callable[[], Iterator[Release]], version: Version) -> Iterator[Release]:
     """Not one that would have to be built, where the newest need not."""
-    rest = list(releases)
-    for version in reversed(shared):
-        for position, release in enumerate(rest):
-            found = parse_version(release.version.public) if release.direct else release.version
-            if found == version and (release.is_wheel or not releases[0].is_wheel):
-                rest.insert(0, rest.pop(position))
-                break
-    return rest
+    for release in releases():
+        if version == (
+            parse_version(release.version.public) if release.direct else release.version
+        ):
+            if release.is_wheel or not next(releases()).is_wheel:
+                yield release
+            return
 
 
 class Provider(AbstractProvider[Dependency, Candidate, str]):
@@ -219,35 +219,45 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         specifier = SpecifierSet()
         for dependency in dependencies:
             specifier &= dependency.specifier
-        listed = self.catalog.releases(name, specifier)
-        allowed = self.request.prereleases.side_of(name)
-        if allowed is False:
-            listed = [r for r in listed if not (r.version.is_prerelease and r.is_real)]
-        preferred = self.request.preferred.get(name)
-        # PEP 592: a yanked file serves only an exact pin.
-        usable = [
-            r
-            for r in listed
-            if not (r.links and r.links[0].yanked)
-            or pins_exactly(specifier)
-            or r.version == preferred
-        ]
-        yield from (release for release in usable if release.version == preferred)
+        yield from self._in_order(name, specifier)
+
+    def _in_order(self, name: str, specifier: SpecifierSet) -> Iterator[Release]:
+        """What was locked, what the other targets have, the newest; last, what has a defect."""
+        listed, allowed = (
+            self.catalog.releases(name, specifier),
+            self.request.prereleases.side_of(name),
+        )
+        preferred, is_pinned = self.request.preferred.get(name), pins_exactly(specifier)
+
+        def usable(with_prereleases: bool = True) -> Iterator[Release]:
+            for release in listed:
+                is_barred = not with_prereleases or (allowed is False and release.is_real)
+                is_yanked = release.links and release.links[0].yanked
+                # PEP 592: a yanked file serves only an exact pin.
+                if not (is_barred and release.version.is_prerelease) and (
+                    not is_yanked or is_pinned or release.version == preferred
+                ):
+                    yield release
+
+        if preferred:
+            yield from islice((each for each in usable() if each.version == preferred), 1)
         # PEP 440: a pre-release serves when it is asked for, or when nothing else does.
-        pre = allowed or self.request.pre or specifier.prereleases
-        if not pre and any(
-            not r.version.is_prerelease and specifier.contains(r.version) for r in usable
-        ):
-            usable = [release for release in usable if not release.version.is_prerelease]
-        if shared := self.request.shared.get(name):
-            usable = _shared_first(usable, shared)
-        for shunned in (
-            defects.shunned(self.builds[0].fit.build, name)
-            if self.builds and self.builds[0].fit
-            else ()
-        ):
-            usable.sort(key=lambda release: shunned.contains(release.version, prereleases=True))
-        yield from (release for release in usable if release.version != preferred)
+        pre = bool(allowed or self.request.pre or specifier.prereleases)
+        pre = pre or not any(specifier.contains(each.version) for each in usable(False))
+        fit = self.builds[0].fit if self.builds else None
+        shunned, last = defects.shunned(fit.build, name) if fit else [], []
+        shared = [
+            release
+            for version in self.request.shared.get(name, ())
+            for release in _shared_among(partial(usable, pre), version)
+        ]
+        for release in chain(shared, (each for each in usable(pre) if each not in shared)):
+            if release.version != preferred:
+                if any(each.contains(release.version, prereleases=True) for each in shunned):
+                    last.append(release)
+                else:
+                    yield release
+        yield from last
 
     def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
         if candidate.fit:

@@ -54,8 +54,12 @@ def test_a_requirements_file_however_it_was_saved(http, monkeypatch):
         ("r.txt", "-f file://[/x", "r.txt, line 1: Invalid IPv6 URL"),
         ("r.txt", "--group dev", "pip has no option --group"),
         ("pylock.toml", "", "is a lock"),
-        ("pyproject.toml", "[project]\ndependencies = [1]", "1 is not a string"),
-        ("pyproject.toml", "[project]\n[tool.poetry.dependencies]\na = '1'", "no static"),
+        (
+            "pyproject.toml",
+            "[project]\ndependencies = [1]",
+            r"project.dependencies is \[1\], not a list of strings",
+        ),
+        ("pyproject.toml", "[tool.black]", "lists no dependencies"),
         ("r.txt", "--nonsense", "r.txt, line 1: pip has no option --nonsense"),
         ("r.txt", "a\n-r gone.txt", "r.txt, line 2: there is no file gone.txt"),
         ("r.txt", "-r ./r.txt", "without end: r.txt -> r.txt"),
@@ -64,7 +68,11 @@ def test_a_requirements_file_however_it_was_saved(http, monkeypatch):
             '[project]\ndependencies = [\n "a",\n "b ~ 1"]',
             "pyproject.toml, line 4",
         ),
-        ("pyproject.toml", '[project]\ndynamic = ["dependencies"]', "no static"),
+        (
+            "pyproject.toml",
+            '[project]\ndynamic = ["dependencies"]',
+            "leaves its dependencies to the build",
+        ),
         ("pyproject.toml", "[project", "not valid TOML"),
     ],
 )

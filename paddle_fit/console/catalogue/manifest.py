@@ -44,4 +44,5 @@ SENTENCES = {
     "other-tool": "{file} is in a format that paddle-fit does not read.",
     "other-tool.hint": "Pass a requirements file, pyproject.toml or environment.yml.",
     "its-python": "{python} is the one that {file} names.",
+    "a-path": "a file or folder that exists",
 }
