@@ -41,7 +41,7 @@ def lock(results: Sequence[Locked]) -> Report:
     data = {
         **each[0].data,
         "warnings": [warning for report in each for warning in report.data["warnings"]],
-        "locks": [report.data for report in each],
+        "locks": [{**report.data, "text": e.text} for report, e in zip(each, results)],
         "differences": differences,
     }
     text = each[0].text if len(each) == 1 else lines(*(report.text for report in each))
