@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from paddle_fit.errors import BadInput, OperationFailed
 from paddle_fit.model.message import Message, Words
 
 MAX_TEXT_FILE = 16_000_000
+_VERBATIM = "\\\\?\\"
 _PREFERENCE = {
     **dict.fromkeys(("utf_32", "utf_16"), 0),  # These two are offered only with their BOM.
     "utf_8": 1,
@@ -121,10 +123,36 @@ def write_atomically(path: Path, content: str, durable: bool = False) -> None:
                 scratch.unlink()
 
 
+def at_any_length(path: str | os.PathLike[str]) -> str:
+    """Windows refuses a path of 260 characters or more, unless it is written so."""
+    if sys.platform != "win32" or os.fspath(path).startswith(_VERBATIM):
+        return os.fspath(path)
+    whole = os.path.abspath(path)
+    return _VERBATIM + (f"UNC{whole[1:]}" if whole.startswith("\\\\") else whole)
+
+
+def is_there(path: str | os.PathLike[str]) -> bool:
+    """A link to nowhere counts."""
+    return os.path.lexists(at_any_length(path))
+
+
+def is_writable(folder: Path) -> bool:
+    """By writing. ``os.access`` knows nothing of ACLs, and ``tempfile`` then retries for hours."""
+    probe = folder / f".paddle-fit-{os.urandom(4).hex()}.tmp"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        probe.touch(exist_ok=False)
+    except OSError:
+        return False
+    with suppress(OSError):
+        probe.unlink()
+    return True
+
+
 def remove_tree(path: Path) -> None:
     """As much as can be removed. A link is removed, not followed."""
     import shutil
 
     with suppress(OSError):
-        path.unlink()
-    shutil.rmtree(path, ignore_errors=True)
+        os.unlink(at_any_length(path))
+    shutil.rmtree(at_any_length(path), ignore_errors=True)

@@ -86,6 +86,10 @@ def started(
             program = Running(Outcome(127, "", f"{command[0]}: {error.strerror}"))
         else:
             program = Running(process)
+            if tethered and sys.platform == "win32":
+                from paddle_fit.windows_jobs import tie_to_this_process
+
+                tie_to_this_process(process.pid)
         atexit.register(program.stop)  # A background thread is not unwound when we end.
         try:
             yield program

@@ -39,6 +39,7 @@ def isolated(request, tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("PADDLE_FIT_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PADDLE_FIT_TRACEBACK", "1")
+    monkeypatch.setenv("PADDLE_FIT_LANG", "en")
     if request.node.get_closest_marker("real"):
         monkeypatch.setenv("PADDLE_FIT_CACHE_DIR", str(tmp_path.parent / "shared-cache"))
         return
@@ -80,7 +81,12 @@ def fit(capsys):
 
     def call(line, *words):
         capsys.readouterr()
-        status = run([*shlex.split(line), *map(str, words)])
+        status = run(
+            [
+                *shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line),
+                *map(str, words),
+            ]
+        )
         return Result(status, *capsys.readouterr())
 
     return call
@@ -99,13 +105,15 @@ def http():
 
 @pytest.fixture(scope="session")
 def compile_library(tmp_path_factory):
-    if sys.platform != "linux" or not shutil.which("cc"):
-        pytest.skip("needs Linux and a C compiler")
+    compiler = shutil.which("cc") or shutil.which("gcc")
+    if sys.platform not in ("linux", "win32") or not compiler:
+        pytest.skip("needs Linux or Windows, and a C compiler")
+    env = dict(os.environ)
 
     def build(source, *flags):
         output = tmp_path_factory.mktemp("library") / "library.so"
-        command = ["cc", "-shared", "-fPIC", "-o", output, "-x", "c", "-", *flags]
-        subprocess.run(command, input=source.encode(), check=True)
+        command = [compiler, "-shared", "-fPIC", "-o", output, "-x", "c", "-", *flags]
+        subprocess.run(command, input=source.encode(), check=True, env=env)
         return output.read_bytes()
 
     return build

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from paddle_fit.errors import OperationFailed
-from paddle_fit.files import write_atomically
+from paddle_fit.files import is_writable, write_atomically
 
 
 def digest(text: str) -> str:
@@ -34,16 +34,13 @@ class Cache:
     @cached_property
     def writable_root(self) -> Path:
         """The cache, or under a read-only home a folder that lasts for this run."""
+        if is_writable(self.root):
+            return self.root
         import tempfile
 
-        try:
-            self.root.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryFile(dir=self.root):
-                return self.root
-        except OSError:
-            scratch = tempfile.mkdtemp(prefix="paddle-fit-")
-            atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-            return Path(scratch)
+        scratch = tempfile.mkdtemp(prefix="paddle-fit-")
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        return Path(scratch)
 
     def folder(self, *parts: str) -> Path:
         path = self.writable_root.joinpath(*parts)

@@ -1,19 +1,63 @@
 """The commands as a typer application: help, completion, and errors of usage."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Optional
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from paddle_fit.about import __version__
 from paddle_fit.cli.commands import COMMANDS, Command
 from paddle_fit.cli.flags import FLAGS, names_of, variable
+from paddle_fit.console.language import is_translating, translated
 from paddle_fit.console.wording import say
 from paddle_fit.errors import BadInput
-from paddle_fit.model.message import Message
+from paddle_fit.model.message import Message, Words
 
 Runner = Callable[[Command, Mapping[str, Any]], int]
+
+
+TYPERS_PHRASES = (
+    "Usage:",
+    "Arguments:",
+    "Options:",
+    "Commands:",
+    "[required]",
+    "Show this message and exit.",
+    "Install completion for the current shell.",
+    "Show completion for the current shell, to copy it or customize the installation.",
+)
+_TYPERS_ERRORS = {
+    r"No such option:? (?P<name>\S+) .*(?:Possible options:|Did you mean) (?P<near>[^)?]+).*": "flag.no-such-option-but",
+    r"No such option:? (?P<name>\S+)": "flag.no-such-option",
+    r"No such command (?P<name>'.*?')\. Did you mean (?P<near>.*)\?": "flag.no-such-command-but",
+    r"No such command (?P<name>'.*')\.": "flag.no-such-command",
+    r"Option (?P<name>\S+) requires an argument\.": "flag.needs-an-argument",
+    r"Option (?P<name>\S+) does not take a value\.": "flag.takes-no-value",
+    r"Missing argument (?P<name>.*)\.": "flag.missing-argument",
+    r"Missing command\.": "flag.missing-command",
+    r"Got unexpected extra argument\S* \((?P<name>.*)\)": "flag.extra-arguments",
+}
+"""typer translates few of its own words."""
+
+
+def _with_translated_help(kind: Any) -> Any:
+    def get_help(self: Any, context: Any) -> str:
+        text: str = kind.get_help(self, context)
+        for phrase in TYPERS_PHRASES:
+            text = text.replace(phrase, translated(phrase))
+        return text
+
+    return type(kind.__name__, (kind,), {"get_help": get_help})
+
+
+def _usage_error(text: str) -> Words:
+    for pattern, id in _TYPERS_ERRORS.items():
+        if found := re.fullmatch(pattern, text):
+            return Message(id, **found.groupdict())
+    return text
 
 
 def _help(name: str) -> str:
@@ -61,7 +105,12 @@ def _application(
 ) -> typer.Typer:
     settings: dict[str, Any] = {
         "rich_markup_mode": None,
-        "context_settings": {"help_option_names": ["-h", "--help"]},
+        "cls": _with_translated_help(TyperGroup),
+        # Its wrapping counts characters, and breaks only at spaces.
+        "context_settings": {
+            "help_option_names": ["-h", "--help"],
+            **({"terminal_width": 400} if is_translating() else {}),
+        },
     }
     app = typer.Typer(
         help=_help("paddle-fit"),
@@ -88,7 +137,8 @@ def _application(
             groups[group[0]] = typer.Typer(help=_help(group[0]), **settings)
             app.add_typer(groups[group[0]], name=group[0])
         parent = groups[group[0]] if group else app
-        parent.command(name, help=_help("-".join(command.words)))(_function(command, runner))
+        text, kind = _help("-".join(command.words)), _with_translated_help(TyperCommand)
+        parent.command(name, help=text, cls=kind)(_function(command, runner))
     return app
 
 
@@ -108,4 +158,6 @@ def run_with_typer(
         if not hasattr(error, "format_message"):
             raise
         path = getattr(getattr(error, "ctx", None), "command_path", "paddle-fit")
-        raise BadInput(error.format_message(), Message("flag.see-help", command=path)) from None
+        raise BadInput(
+            _usage_error(error.format_message()), Message("flag.see-help", command=path)
+        ) from None

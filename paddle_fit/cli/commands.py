@@ -33,7 +33,7 @@ class Command(NamedTuple):
 
     @property
     def flags(self) -> tuple[str, ...]:
-        return (*self.own_flags, *self.shared_flags, "json")
+        return (*self.own_flags, *self.shared_flags, "json", "lang")
 
 
 COMMANDS: list[Command] = []

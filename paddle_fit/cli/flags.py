@@ -51,6 +51,7 @@ FLAGS = {
     "override": Flag("REQ", repeatable=True),
     "code": Flag("PATH", repeatable=True),
     "json": Flag(),
+    "lang": Flag("en|zh"),
     "requirements": Flag("[REQ]...", True, positional=True),
     "files": Flag("FILE", True, "-r", "requirement"),
     "constraints": Flag("FILE", True, "-c", "constraint"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,9 +16,10 @@ from typing import Any, NoReturn
 from paddle_fit.cli.commands import COMMANDS, Command
 from paddle_fit.cli.flags import value_of
 from paddle_fit.cli.plain import read_plainly
+from paddle_fit.console import language
 from paddle_fit.console.report import Report
 from paddle_fit.console.terminal import Terminal
-from paddle_fit.errors import OperationFailed, PaddleFitError, os_errors_as_ours
+from paddle_fit.errors import BadInput, OperationFailed, PaddleFitError, os_errors_as_ours
 from paddle_fit.model.message import Message
 from paddle_fit.model.options import Options
 from paddle_fit.signals import interrupt_on_any_ending_signal
@@ -29,6 +31,8 @@ def _run_command(terminal: Terminal, command: Command, given: Mapping[str, Any])
     values = {key: value_of(key, value) for key, value in given.items()}
     terminal.as_json, terminal.assume_yes = values["json"], values.get("yes", False)
     options = Options(**{key: values[key] for key in command.shared_flags})
+    if terminal.as_json:
+        language.speak(language.ENGLISH)
     with os_errors_as_ours():
         report = command.call(options, terminal, SimpleNamespace(**values))
     terminal.show(report)
@@ -47,7 +51,34 @@ def _dispatch(arguments: Sequence[str], terminal: Terminal) -> int:
     return run_with_typer(arguments, asked, partial(_run_command, terminal), show_version)
 
 
+def _can_show_chinese() -> bool:
+    return all("中".encode(each.encoding or "utf-8", "ignore") for each in (sys.stdout, sys.stderr))
+
+
+def _choose_language(arguments: Sequence[str], as_json: bool) -> list[str]:
+    """Before anything can go wrong. Returns the other arguments, so --lang may stand anywhere."""
+    named, others, words = os.environ.get("PADDLE_FIT_LANG"), [], iter(arguments)
+    for word in words:
+        if word.partition("=")[0] == "--lang":
+            named = word.partition("=")[2] or next(words, "?")
+        else:
+            others += [word, *words] if word == "--" else [word]
+    chosen = re.split("[-_.]", named.lower())[0] if named else language.of_the_system()
+    if chosen not in language.LANGUAGES:
+        raise BadInput(Message("flag.bad-language", text=str(named)[:20], known=language.LANGUAGES))
+    if chosen != language.ENGLISH and not as_json and (named or _can_show_chinese()):
+        language.speak(chosen)
+    return others
+
+
 def run(arguments: Sequence[str]) -> int:
+    try:
+        return _run(arguments)
+    finally:
+        language.speak(language.ENGLISH)
+
+
+def _run(arguments: Sequence[str]) -> int:
     setting = os.environ.get("PADDLE_FIT_JSON", "").lower()
     terminal = Terminal(as_json="--json" in arguments or setting in ("1", "true", "yes"))
     is_resolve = list(arguments[:1]) == ["resolve"]
@@ -55,7 +86,7 @@ def run(arguments: Sequence[str]) -> int:
         {"build": None, "command": None, "reasons": []} if is_resolve else {}
     )
     try:
-        status = _dispatch(arguments, terminal)
+        status = _dispatch(_choose_language(arguments, terminal.as_json), terminal)
     except KeyboardInterrupt:
         status = INTERRUPTED
     except BrokenPipeError:

@@ -22,12 +22,13 @@ from paddle_fit.locking.record import given_or_recorded, recorded
 from paddle_fit.locking.remembering import context_of_lock
 from paddle_fit.machine.distributions import assumed_system
 from paddle_fit.manifests.table import LONE_TARGET
+from paddle_fit.model.fit import Supply
 from paddle_fit.model.message import Message
 from paddle_fit.model.names import InputNames, Recipe
 from paddle_fit.model.options import Options
-from paddle_fit.model.plan import Resolution
+from paddle_fit.model.plan import Plan, Resolution
 from paddle_fit.model.request import IndexUse, Request
-from paddle_fit.model.target import Group, Python
+from paddle_fit.model.target import Group, Library, Python, System
 from paddle_fit.model.urls import is_plain_filename
 from paddle_fit.planning.context import Context
 from paddle_fit.planning.planner import plan
@@ -35,6 +36,7 @@ from paddle_fit.planning.project import current_project
 from paddle_fit.planning.requests import read_inputs, request_for, with_its_python
 from paddle_fit.planning.search import require_gpus
 from paddle_fit.planning.sources import Sources
+from paddle_fit.resolver.cuda_supply import unmet
 from paddle_fit.resolver.rules import judge, rank
 from paddle_fit.stack.torch_builds import TORCH
 
@@ -162,7 +164,7 @@ def _base_for_lock(lock: Path, context: Context) -> tuple[Resolution, Base]:
         except NothingFits as refusal:
             reasons = reasons or [refusal.message, *refusal.reasons]
         else:
-            if base.suits(resolution.only):
+            if _suits(base, resolution.only):
                 return resolution, base
     raise NothingFits(
         Message("lock.no-image-for", path=lock), reasons, [Message("lock.lock-for-an-image")]
@@ -179,6 +181,16 @@ def _require_ours(
         earlier = recorded(lock)
         if earlier is None or earlier.names.as_words() != names.as_words():
             raise BadInput(Message("lock.foreign-lock", path=lock))
+
+
+def _suits(base: Base, plan: Plan) -> bool:
+    if base.kind != "cuda":
+        return plan.supply is not Supply.USER and (
+            base.kind == "conda" or plan.supply is not Supply.CONDA
+        )
+    versions = {"cudart": base.cuda, "cublas": base.cuda, "cudnn": base.cudnn}
+    system = System(cuda_libraries={name: Library("", each) for name, each in versions.items()})
+    return plan.supply is Supply.USER and not unmet(plan.build, system)
 
 
 def _inside(base: Base, group: Group) -> Group:
@@ -223,15 +235,15 @@ def _plan_with_base(
 ) -> tuple[Resolution, Base]:
     """The best build on any base, and the first base that carries it."""
     offers = _offers(request, sources, inside)
-    resolution, base = next((each for each in offers if each[1].suits(each[0].only)), offers[0])
+    resolution, base = next((each for each in offers if _suits(each[1], each[0].only)), offers[0])
     if request.index_use is not IndexUse.NONE:
         resolution = plan(request._replace(groups=(inside[base],)), sources)
         # The requirements may have moved the choice to a build with other needs.
         others: Sequence[Base] = [
             b for _, b in offers if judge(resolution.only.build, inside[b]).fits
         ]
-        base = next((each for each in (base, *others) if each.suits(resolution.only)), base)
-    if not base.suits(resolution.only):
+        base = next((each for each in (base, *others) if _suits(each, resolution.only)), base)
+    if not _suits(base, resolution.only):
         raise NothingFits(
             Message("lock.no-base-image", build=resolution.only.build),
             [Message("lock.cuda-10-images")],

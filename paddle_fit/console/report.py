@@ -37,5 +37,15 @@ def lines(*parts: object) -> str:
 
 def table(rows: Sequence[Sequence[object]]) -> str:
     cells = [[one_line(say(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    widths = [max(map(width_of, column)) for column in zip(*cells)]
+    padded = ((c + " " * (width - width_of(c)) for c, width in zip(row, widths)) for row in cells)
+    return "\n".join("  ".join(row).rstrip() for row in padded)
+
+
+def width_of(text: str) -> int:
+    """In a terminal's columns, of which a Chinese character takes two."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
-from paddle_fit.console.report import Report
+from paddle_fit.console.report import Report, width_of
 from paddle_fit.console.wording import say
 from paddle_fit.errors import NothingFits, PaddleFitError
 from paddle_fit.events import Advance, Reporter
@@ -35,8 +35,26 @@ def _write(stream: TextIO, text: str) -> None:
 def _highlighted(lines: list[str], columns: range) -> list[str]:
     if not (columns and sys.stdout.isatty()) or os.environ.get("NO_COLOR") or os.name == "nt":
         return lines
-    start, stop = columns.start, columns.stop
-    return [f"{line[:start]}\x1b[7m{line[start:stop]}\x1b[0m{line[stop:]}" for line in lines]
+
+    def highlight(line: str) -> str:
+        wide = width_of(line) - len(line)  # Only the first columns have words.
+        start, stop = columns.start - wide, columns.stop - wide
+        return f"{line[:start]}\x1b[7m{line[start:stop]}\x1b[0m{line[stop:]}"
+
+    return list(map(highlight, lines))
+
+
+def _is_a_keyboard(stream: TextIO | None) -> bool:
+    """To Windows, NUL is a terminal too."""
+    if not (stream and stream.isatty()):
+        return False
+    if sys.platform != "win32" or not hasattr(stream, "buffer"):
+        return True
+    import ctypes
+    import msvcrt
+
+    handle, mode = ctypes.c_void_p(msvcrt.get_osfhandle(stream.fileno())), ctypes.c_ulong()
+    return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(mode)))
 
 
 class Terminal(Reporter):
@@ -81,12 +99,12 @@ class Terminal(Reporter):
 
     def confirm(self) -> bool:
         """Without a terminal there is nobody to ask, and running the command was the answer."""
-        if self.assume_yes or not (sys.stdin and sys.stdin.isatty()):
+        if self.assume_yes or not _is_a_keyboard(sys.stdin):
             return True
         sys.stderr.write(say(Message("report.go-on")) + " ")
         sys.stderr.flush()
         answer = sys.stdin.readline()
-        return bool(answer) and answer.strip().lower() in ("", "y", "yes")
+        return bool(answer) and answer.strip().lower() in ("", "y", "yes", "是")
 
     @contextmanager
     def progress(self, label: Words, total_bytes: int | None) -> Iterator[Advance]:

@@ -7,14 +7,19 @@ from importlib import import_module
 from string import Formatter
 from typing import Any
 
+from paddle_fit.console.language import in_english, translated
 from paddle_fit.model.message import Message
 from paddle_fit.model.versions import Capability
 from paddle_fit.text import byte_size
 
 
+def _joined(items: Iterable[object], id: str) -> str:
+    return say(Message(id)).join(map(say, items))
+
+
 def _listing(items: Iterable[object], id: str) -> str:
-    *others, last = list(map(say, items)) or [""]
-    return say(Message(id, others=", ".join(others), last=last)) if others else last
+    *others, last = list(items) or [""]
+    return say(Message(id, others=others, last=last) if others else last)
 
 
 def _archs(archs: Iterable[int]) -> str:
@@ -24,12 +29,13 @@ def _archs(archs: Iterable[int]) -> str:
 _FORMATS: Mapping[str, Callable[[Any], str]] = {
     "and": lambda items: _listing(items, "word.and"),
     "or": lambda items: _listing(items, "word.or"),
-    "commas": lambda items: ", ".join(map(say, items)),
-    "clauses": lambda items: "; ".join(map(say, items)),
+    "commas": lambda items: _joined(items, "word.comma"),
+    "clauses": lambda items: _joined(items, "word.semicolon"),
+    "phrase": lambda text: translated(say(text)),
     "spaced": lambda items: " ".join(map(say, items)),
     "lines": lambda items: "\n".join(map(say, items)),
     "indented": lambda items: "".join(f"\n  {say(item)}" for item in items),
-    "unstopped": lambda sentence: say(sentence).rstrip("."),
+    "unstopped": lambda sentence: say(sentence).rstrip(".。"),
     "bytes": byte_size,
     "archs": _archs,
 }
@@ -43,11 +49,12 @@ class _Formatter(Formatter):
 def template(id: str) -> str | None:
     area, _, key = id.partition(".")
     sentences: Mapping[str, str] = import_module(f"paddle_fit.console.catalogue.{area}").SENTENCES
-    return sentences.get(key)
+    return translated(sentences[key], id) if key in sentences else None
 
 
 def say(value: object) -> str:
     """A message in words; any other value as it prints."""
+    value = getattr(value, "as_message", value)
     if not isinstance(value, Message):
         return str(value)
     text = template(value.id)
@@ -59,3 +66,8 @@ def say(value: object) -> str:
 def hint_for(message: Message) -> str:
     id = f"{message.id}.hint"
     return say(Message(id, **message.fields)) if template(id) else ""
+
+
+def english(value: object) -> str:
+    with in_english():
+        return say(value)

@@ -13,6 +13,7 @@ from paddle_fit.text import ESCAPE_CODES, one_line
 _CHUNK = 1 << 21
 _REACH = 700
 """How far from its anchor a match may extend."""
+_BEFORE, _AFTER = 80, 120
 _MAX_HITS = 24
 _MAX_TRIES_PER_CHUNK = 400
 _DIGITS = b"0123456789"
@@ -65,6 +66,18 @@ def _skeleton(text: str) -> bytes:
     return text.encode(errors="replace").lower().translate(None, _DIGITS)
 
 
+def _excerpt(window: str, match: re.Match[str]) -> str:
+    """The match in its line. Where the line is cut, it is between words, and dots say so."""
+    before = window[: match.start()].rpartition("\n")[2]
+    text, after = match[0].partition("\n")[0], window[match.end() :].partition("\n")[0]
+    after = "" if "\n" in match[0] else after
+    if len(before) > _BEFORE:
+        before = "..." + re.sub(r"^\w*\W?", " ", before[-_BEFORE:], flags=re.ASCII)
+    if len(after) > _AFTER:
+        after = re.sub(r"\w*$", "", after[:_AFTER], flags=re.ASCII) + " ..."
+    return one_line(before + text + after, 400)
+
+
 class _Search:
     def __init__(self, entry: Mapping[str, Any]) -> None:
         self.anchors = [_skeleton(anchor) for anchor in entry["anchors"]]
@@ -74,10 +87,8 @@ class _Search:
     def look_at(self, window: str) -> None:
         for match in re.finditer(self._source, window, re.IGNORECASE):
             if len(self.hits) < _MAX_HITS and match[0] not in self.hits:
-                start = max(window.rfind("\n", 0, match.start()) + 1, match.start() - 80)
-                line = window[start : match.end() + 120].partition("\n")[0]
                 groups = tuple(one_line(group or "") for group in match.groups())
-                self.hits[match[0]] = Hit(groups, match[0], one_line(line, 240))
+                self.hits[match[0]] = Hit(groups, match[0], _excerpt(window, match))
 
 
 def _windows(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -28,18 +29,7 @@ class Base(NamedTuple):
     kind: str
     """``slim`` has Python; ``conda`` and ``cuda`` get it from conda-forge."""
     cuda: Dotted | None = None
-
-    def suits(self, plan: Plan) -> bool:
-        supply, cuda = plan.supply, plan.build.cuda
-        if self.kind == "cuda":
-            return bool(
-                supply is Supply.USER
-                and self.cuda
-                and cuda
-                and cuda.major == self.cuda.major
-                and cuda <= self.cuda
-            )
-        return supply is not Supply.USER and (self.kind == "conda" or supply is not Supply.CONDA)
+    cudnn: Dotted | None = None
 
 
 def bases(python: Python) -> Iterator[Base]:
@@ -47,18 +37,20 @@ def bases(python: Python) -> Iterator[Base]:
         for row in facts.load("images.json")[kind]:
             if in_range(Version(str(python.version)), row):
                 image = row["image"].format(python=python.version.short)
-                yield Base(image, dotted(row["glibc"]), kind, optional_dotted(row.get("cuda")))
+                libraries = (optional_dotted(row.get(key)) for key in ("cuda", "cudnn"))
+                yield Base(image, dotted(row["glibc"]), kind, *libraries)
 
 
 def system_libraries(plan: Plan) -> list[str]:
     """Libraries that the plan's packages load, and that a minimal system lacks."""
     by_package = facts.load("images.json")["package_libraries"]
-    return sorted(
-        {
-            "libgomp.so.1",
-            *(lib for release, _ in plan.packages for lib in by_package.get(release.name, ())),
-        }
+    # Of a package that was not looked up, it is not known whether it brings OpenCV.
+    is_unread = any(
+        via and via != (plan.build.project,) and not release.exists
+        for release, via in plan.packages
     )
+    names = by_package if is_unread else [release.name for release in plan.releases]
+    return sorted({"libgomp.so.1", *(each for name in names for each in by_package.get(name, ()))})
 
 
 def apt_packages(libraries: Sequence[str]) -> list[str]:
@@ -104,8 +96,20 @@ def linker_text() -> str:
     return (SCRIPTS / "link_libraries.py").read_text(encoding="utf-8")
 
 
+def _takes_a_newer_driver(plan: Plan) -> bool:
+    """A GPU that is given only by its compute capability may be a GeForce."""
+    pattern = facts.load("images.json")["forward_compatible_gpus"]["pattern"]
+    in_wsl = any(target.system.wsl for target in plan.group)
+    return not in_wsl and all(re.match(pattern, gpu.name) for gpu in plan.group.gpus)
+
+
 def step(plan: Plan, base: Base, pip_flags: Sequence[str], lock_name: str) -> str:
     blocks = [_apt_step(plan, base)]
+    if base.kind == "cuda" and not _takes_a_newer_driver(plan):
+        blocks.append(
+            "# The image's forward-compatibility driver gives error 804 outside the data centre.\n"
+            "RUN rm -rf /usr/local/cuda/compat"
+        )
     if base.kind != "slim":
         blocks.append(_conda_step(plan))
     blocks.append(

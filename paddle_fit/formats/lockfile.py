@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from paddle_fit.console.wording import say
+from paddle_fit.console.wording import english
 from paddle_fit.errors import BadInput
 from paddle_fit.formats.pip_command import pin
 from paddle_fit.model import shell
@@ -88,7 +88,7 @@ def _header(lock: Lock, install: str) -> list[str]:
         lines.append("Some pins are relaxed or overridden, so the installer must not resolve.")
     if plan.link_arguments:
         lines.append("After pip or uv, run `paddle-fit link`.")
-    return [comment(say(line)) for line in (*lines, *plan.users_steps)]
+    return [comment(english(line)) for line in (*lines, *plan.users_steps)]
 
 
 def requirements_lock(lock: Lock, by_name: bool = False) -> str:

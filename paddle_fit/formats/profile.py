@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from paddle_fit.console.wording import say
+from paddle_fit.console.wording import english
 from paddle_fit.files import malformed_as, require_known_format
 from paddle_fit.model.message import Message
 from paddle_fit.model.platform import Platform
@@ -40,8 +40,8 @@ def target_to_json(target: Target) -> dict[str, Any]:
             }
             for name, library in system.cuda_libraries.items()
         },
-        "notes": list(map(say, target.notes)),
-        "gpu_problem": say(target.gpu_problem),
+        "notes": list(map(english, target.notes)),
+        "gpu_problem": english(target.gpu_problem),
         "sonames": sorted(name for name in system.sonames if re.search(r"\.so(\.\d+){1,2}$", name)),
     }
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from paddle_fit.errors import BadInput, OperationFailed
 from paddle_fit.events import Reporter
-from paddle_fit.files import remove_tree
+from paddle_fit.files import is_writable, remove_tree
 from paddle_fit.installing import undo_journal
 from paddle_fit.installing.installed import distributions_in
 from paddle_fit.installing.layout import Layout
@@ -38,13 +37,10 @@ def require_virtualenv(environment: Environment, config: PipConfig) -> None:
 def require_changeable(environment: Environment, break_system_packages: bool) -> None:
     if environment.externally_managed and not break_system_packages:
         raise BadInput(Message("change.externally-managed", python=environment.executable))
-    try:
-        environment.site.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=environment.site).close()
-    except OSError:
+    if not is_writable(environment.site):
         raise BadInput(
             Message("change.not-writable", site=environment.site, python=environment.executable)
-        ) from None
+        )
 
 
 def was_cut_off(environment: Environment) -> bool:

@@ -5,8 +5,12 @@ from __future__ import annotations
 import errno
 import json
 import os
+import pkgutil
 import re
+import sys
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,6 +112,15 @@ def _require_unchanged(layout: Layout, planned_against: Sequence[Distribution]) 
         )
 
 
+def _load_ourselves() -> None:
+    """What we import late would otherwise come from other versions than what is loaded."""
+    for name in ("paddle_fit", "charset_normalizer", "packaging", "tomli"):
+        for module in pkgutil.walk_packages(import_module(name).__path__, f"{name}."):
+            if not re.search(r"__main__|\.(cli|scripts|exporting)\b|\.export$", module.name):
+                with suppress(ImportError):
+                    import_module(module.name)
+
+
 def apply(change: Change, environment: Environment, builder: Builder) -> int:
     """Returns how many libraries are linked."""
     layout = Layout(environment)
@@ -117,6 +130,8 @@ def apply(change: Change, environment: Environment, builder: Builder) -> int:
         _annotate(change, arriving, transaction)
         leaving = staging.leaving(layout, change.changes.removals, arriving)
         _require_unchanged(layout, change.planned_against)
+        if change.changes.removals and Path(environment.prefix).samefile(sys.prefix):
+            _load_ourselves()
         with signals_deferred():
             _commit(transaction, Journal(OLD, leaving, arriving, change.link_arguments))
             try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import time
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -14,9 +15,10 @@ from paddle_fit.errors import NetworkError, OperationFailed, Unreachable
 from paddle_fit.events import Advance, Reporter, no_progress
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message, Words
-from paddle_fit.model.urls import is_remote, local_path
+from paddle_fit.model.urls import host_of, is_remote, local_path
 from paddle_fit.net.download import Download, Downloaded, download
 from paddle_fit.net.http import Http
+from paddle_fit.net.mirrors import advice_on
 from paddle_fit.net.ranges import LocalBlob, identify
 from paddle_fit.net.slots import LARGE
 from paddle_fit.threads import in_parallel
@@ -24,6 +26,8 @@ from paddle_fit.wheel.unpacked import Draft, Unpacked, find_unpacked, is_unpacke
 
 PARALLEL_LARGE, PARALLEL_SMALL = min(max(os.cpu_count() or 1, 2), 4), 6
 """One thread unpacks a wheel, so the largest must not share its core or the network much."""
+PATIENCE_SECONDS, SLOW_RATE = 20, 500_000
+"""At that many bytes a second, Paddle and its libraries take over an hour."""
 _UNPACKED_PER_BYTE = 2.6
 """Paddle 2.6 unpacks to 4 times its size, NVIDIA's wheels to under 2."""
 _COPIED_PER_BYTE = 0.1
@@ -70,6 +74,22 @@ def as_published(http: Http, link: Link, advance: Advance = no_progress) -> Fetc
         if is_unpacked(http.cache, Download(http, link).last_hash):
             error.add_hint(Message("change.only-unpacked"))
         raise
+
+
+def _watching_the_pace(advance: Advance, largest: Sequence[Link], reporter: Reporter) -> Advance:
+    host = next((host_of(link.url) for link in largest), "")
+    advice, start, received = advice_on(host), time.monotonic(), 0
+
+    def watch(count: int) -> None:
+        nonlocal received, advice
+        advance(count)
+        received += count
+        if advice and (seconds := time.monotonic() - start) > PATIENCE_SECONDS:
+            told, advice = advice, None
+            if (rate := int(received / seconds)) < SLOW_RATE:
+                reporter.warn(Message("net.slow", host=host, rate=rate, advice=told))
+
+    return watch
 
 
 class Downloads:
@@ -138,7 +158,8 @@ class Downloads:
         lanes = [(largest_first[:count], PARALLEL_LARGE), (largest_first[count:], PARALLEL_SMALL)]
         missing = [size for link, size in self._sizes.items() if not self._is_at_hand(link)]
         total = sum(missing) if all(missing) else None
-        with reporter.progress(label, total) if missing else nullcontext(no_progress) as advance:
+        with reporter.progress(label, total) if missing else nullcontext(no_progress) as shown:
+            advance = _watching_the_pace(shown, largest_first[:1], reporter)
             large, small = in_parallel(lambda lane: in_parallel(fetch_one, *lane), lanes)
         return dict(zip(largest_first, large + small))
 

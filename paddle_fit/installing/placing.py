@@ -21,6 +21,7 @@ from installer.sources import WheelContentElement, WheelSource
 from installer.utils import Scheme, construct_record_file
 
 from paddle_fit.errors import BadWheel
+from paddle_fit.files import at_any_length
 from paddle_fit.installing.layout import Layout
 from paddle_fit.machine.interpreter import Environment
 from paddle_fit.model.message import Message
@@ -127,6 +128,7 @@ class _Destination(SchemeDictionaryDestination):
         target = os.path.normpath(os.path.join(folder, path))
         if not target.startswith(os.path.join(folder, "")):
             raise ValueError(Message("change.outside-environment", path=path))
+        target = at_any_length(target)
         with suppress(FileNotFoundError):
             os.unlink(target)  # As with pip, the later of two packages with one file wins.
         self.copies.pop(target, None)

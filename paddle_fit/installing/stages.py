@@ -119,7 +119,9 @@ def _absorb(check: Check, outcome: Outcome, first_stage: str, seconds: int) -> s
                     "check.wrong-values",
                     device=event["device"],
                     test=event["test"],
-                    detail=event["detail"],
+                    detail=Message("check.placed-on", place=event["place"])
+                    if "place" in event
+                    else Message("check.gave", values=event["values"], expected=event["expected"]),
                 )
                 check.failures.append(
                     Failure(stage or "", message, outcome.stderr, wrong_values=True)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from paddle_fit.errors import OperationFailed
+from paddle_fit.files import at_any_length, is_there
 from paddle_fit.installing.installed import Distribution, distributions_in, files_of
 from paddle_fit.installing.layout import Layout
 from paddle_fit.installing.transaction import NEW, Package, Transaction, move, with_bytecode
@@ -34,10 +35,10 @@ def adopt(root: Path, layout: Layout, transaction: Transaction) -> list[Package]
             name = os.path.normpath(target).removeprefix(os.path.join(layout.root, ""))
             if os.path.isabs(name) or name.startswith(info + os.sep):
                 continue
-            if root != waiting and os.path.lexists(source):
-                (waiting / name).unlink(missing_ok=True)
+            if root != waiting and is_there(source):
+                Path(at_any_length(waiting / name)).unlink(missing_ok=True)
                 move(Path(source), waiting / name)
-            if os.path.lexists(waiting / name):
+            if is_there(waiting / name):
                 files.append(name)
         packages.append(Package(each.release.name, info, files))
         move(each.info, transaction.info(NEW, packages[-1]))
@@ -55,7 +56,7 @@ def _present(layout: Layout, names: Collection[str]) -> list[str]:
     return sorted(
         name
         for name, path in paths.items()
-        if layout.name_of(path) and (os.path.islink(path) or os.path.isfile(path))
+        if layout.name_of(path) and (os.path.islink(path) or os.path.isfile(at_any_length(path)))
     )
 
 

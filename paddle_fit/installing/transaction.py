@@ -20,12 +20,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from paddle_fit.files import remove_tree, write_atomically
+from paddle_fit.files import at_any_length, is_there, remove_tree, write_atomically
 from paddle_fit.installing.installed import distributions_in, files_of, slot_of
 from paddle_fit.installing.layout import Layout
 
 FORMAT = 1
 WORK_FOLDER = ".paddle-fit-change"
+TRASH_FOLDER = ".paddle-fit-trash"
 OLD, NEW = "old", "new"
 
 
@@ -57,6 +58,7 @@ class Recovery(NamedTuple):
 
 def move(source: Path, target: Path) -> None:
     """The target appears whole or not at all."""
+    source, target = Path(at_any_length(source)), Path(at_any_length(target))
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         os.rename(source, target)
@@ -77,14 +79,15 @@ def move(source: Path, target: Path) -> None:
 
 
 def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
+    return os.path.isdir(at_any_length(path)) and not path.is_symlink()
 
 
 def _merge(source: Path, target: Path, overwrites_nothing: bool) -> None:
     """Move a tree in by its largest parts that the target lacks."""
+    source, target = Path(at_any_length(source)), Path(at_any_length(target))
     for entry in list(source.iterdir()) if source.exists() else ():
         place = target / entry.name
-        if not os.path.lexists(place):
+        if not is_there(place):
             move(entry, place)
         elif _is_folder(entry) and place.is_dir():
             _merge(entry, place, overwrites_nothing)
@@ -100,7 +103,7 @@ def remove_empty_folders(root: Path, names: Iterable[str], layout: Layout) -> No
         if not layout.is_scheme_folder(os.path.normpath(folder)):
             for each in (root / folder / "__pycache__", root / folder):
                 with suppress(OSError):
-                    each.rmdir()
+                    os.rmdir(at_any_length(each))
 
 
 def with_bytecode(root: Path, names: Iterable[str]) -> set[str]:
@@ -110,7 +113,7 @@ def with_bytecode(root: Path, names: Iterable[str]) -> set[str]:
             with suppress(OSError):
                 found.update(
                     os.path.join(place, name)
-                    for name in os.listdir(root / place)
+                    for name in os.listdir(at_any_length(root / place))
                     if name.endswith(".pyc")
                     and os.path.join(folder, f"{name.partition('.')[0]}.py") in found
                 )
@@ -122,7 +125,7 @@ def remove_files(root: Path, names: Iterable[str], layout: Layout) -> None:
     for name in names:
         if not _is_folder(root / name) and (root != layout.root or layout.name_of(root / name)):
             with suppress(FileNotFoundError, NotADirectoryError):
-                (root / name).unlink()
+                os.unlink(at_any_length(root / name))
     remove_empty_folders(root, names, layout)
 
 
@@ -165,7 +168,7 @@ class Transaction:
         names = {name for package in packages for name in package.files}
         for name in names:
             held = self.files(side) / name
-            if not os.path.lexists(held) and os.path.lexists(self._root / name):
+            if not is_there(held) and is_there(self._root / name):
                 move(self._root / name, held)
         remove_empty_folders(self._root, names, self._layout)
 
@@ -230,7 +233,7 @@ class Transaction:
             for package in packages
             if package.info
             and not all(
-                os.path.lexists(self.files(side) / name) or os.path.lexists(self._root / name)
+                is_there(self.files(side) / name) or is_there(self._root / name)
                 for name in package.files
                 if owners[name] == 1 and not name.endswith(".pyc")
             )
@@ -238,4 +241,12 @@ class Transaction:
 
     def close(self) -> None:
         self._journal.unlink(missing_ok=True)
+        trash = self.folder.with_name(TRASH_FOLDER)
+        remove_tree(trash)
+        remove_tree(self.folder)
+        # Windows lets a DLL that is in use be moved, and not removed. A later run does that.
+        for folder, _, names in os.walk(at_any_length(self.folder)):
+            for name in names:
+                with suppress(OSError):
+                    move(Path(folder, name), trash / os.urandom(8).hex())
         remove_tree(self.folder)

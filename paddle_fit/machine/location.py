@@ -28,12 +28,17 @@ def _inside(prefix: Path) -> str | None:
     return next((str(prefix / place) for place in places if (prefix / place).is_file()), None)
 
 
-def find_interpreter(given: str | None, env: Mapping[str, str] = os.environ) -> str:
+def _program(name: str) -> str | None:
     import shutil
 
+    # Before Python 3.12, which() adds .exe only to a name without a folder.
+    return shutil.which(name) or (shutil.which(f"{name}.exe") if os.name == "nt" else None)
+
+
+def find_interpreter(given: str | None, env: Mapping[str, str] = os.environ) -> str:
     if given:
         path = Path(os.path.expanduser(given))
-        found = _inside(path) if path.is_dir() else shutil.which(str(path))
+        found = _inside(path) if path.is_dir() else _program(str(path))
         if not found:
             raise BadInput(Message("machine.no-such-interpreter", given=given), _HINT)
         return os.path.abspath(found)
@@ -50,7 +55,7 @@ def find_interpreter(given: str | None, env: Mapping[str, str] = os.environ) -> 
         # WindowsApps holds a stub that opens the Microsoft Store.
         if Path(folder).parent != private and Path(folder).name != "WindowsApps":
             for name in ("python", "python3"):
-                if found := shutil.which(os.path.join(folder, name)):
+                if found := _program(os.path.join(folder, name)):
                     return found
     raise BadInput(Message("machine.no-python"), _HINT)
 

@@ -54,7 +54,7 @@ def _from_pypi(build: Build, original: Build | None) -> Build:
         return best_of(build, original)
     if any(file.sha256 or file.size for file in build.files):
         return build
-    return _inferred_from(build, original, "the build of the same name on PyPI")
+    return _inferred_from(build, original, basis="the build of the same name on PyPI")
 
 
 def _from_twin(build: Build, known: Matrix) -> Build:
@@ -71,7 +71,9 @@ def _from_twin(build: Build, known: Matrix) -> Build:
             and other.source == PADDLE_SOURCE
             and other.coverage.evidence
         ):
-            return _inferred_from(build, other, "the build of the same name on Paddle's hosts")
+            return _inferred_from(
+                build, other, basis="the build of the same name on Paddle's hosts"
+            )
     return build
 
 

@@ -21,7 +21,7 @@ from paddle_fit.matrix.store import Store
 from paddle_fit.model.build import PADDLE_SOURCE, PYPI_SOURCE, Build, Matrix, WheelFile
 from paddle_fit.model.message import Message
 from paddle_fit.model.urls import as_url, host_of, is_remote
-from paddle_fit.net.mirrors import mirrors
+from paddle_fit.net.mirrors import advice_on, mirrors
 from paddle_fit.threads import Task, in_parallel
 
 if TYPE_CHECKING:
@@ -334,3 +334,5 @@ class MatrixUpdater:
     def report_silent_hosts(self) -> None:
         if not self._http.offline and (hosts := sorted(self._hosts.impatient.silent_hosts)):
             self._reporter.warn(Message("matrix.silent-hosts", hosts=hosts))
+            for advice in filter(None, map(advice_on, hosts)):
+                self._reporter.warn(advice)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from paddle_fit.model.message import Message
 from paddle_fit.model.versions import Capability, Dotted, optional_dotted
 
 
@@ -18,6 +19,10 @@ class Evidence(IntEnum):
     @property
     def label(self) -> str:
         return self.name.lower()
+
+    @property
+    def as_message(self) -> Message:
+        return Message(f"word.{self.label}" if self else "word.no-evidence")
 
     def __str__(self) -> str:
         return self.label

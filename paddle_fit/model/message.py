@@ -29,3 +29,10 @@ class Message:
 
 Words = Union[Message, str]
 """A plain string is text from outside, such as a line of a log or a note in a saved profile."""
+
+
+def in_english(message: Message) -> str:
+    """For the ``__str__`` of a value that has an ``as_message``."""
+    from paddle_fit.console.wording import english
+
+    return english(message)

@@ -6,19 +6,23 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from paddle_fit.model.message import Words
+from paddle_fit.model.message import Message, Words, in_english
 from paddle_fit.model.platform import Platform
 from paddle_fit.model.versions import Capability, Dotted
-from paddle_fit.text import listing
 
 
 class Gpu(NamedTuple):
     name: str
     capability: Capability
 
+    @property
+    def as_message(self) -> Message:
+        if self.name:
+            return Message("machine.gpu", name=self.name, capability=self.capability)
+        return Message("machine.some-gpu", capability=self.capability)
+
     def __str__(self) -> str:
-        label = f"compute capability {self.capability}"
-        return f"{self.name} ({label})" if self.name else f"a GPU of {label}"
+        return in_english(self.as_message)
 
 
 class Driver(NamedTuple):
@@ -26,10 +30,16 @@ class Driver(NamedTuple):
     cuda: Dotted | None = None
     """The highest CUDA version that it supports, which nvidia-smi shows."""
 
-    def __str__(self) -> str:
+    @property
+    def as_message(self) -> Message:
         if self.version:
-            return f"driver {self.version}"
-        return f"a CUDA {self.cuda} driver" if self.cuda else "an unknown driver"
+            return Message("machine.driver", version=self.version)
+        if self.cuda:
+            return Message("machine.driver-of-level", cuda=self.cuda)
+        return Message("machine.unknown-driver")
+
+    def __str__(self) -> str:
+        return in_english(self.as_message)
 
 
 class Python(NamedTuple):
@@ -89,13 +99,23 @@ class Target(NamedTuple):
     gpu_problem: Words = ""
     """Why no GPU was found."""
 
-    def __str__(self) -> str:
-        gpus = listing(dict.fromkeys(self.gpus)) or "no GPU"
-        glibc = f" with glibc {self.system.glibc}" if self.system.glibc else ""
-        text = f"{gpus}, {self.driver}, {self.python}, {self.platform}{glibc}"
+    @property
+    def as_message(self) -> Message:
+        system: object = self.platform
+        if self.system.glibc:
+            system = Message("machine.with-glibc", platform=system, glibc=self.system.glibc)
+        hardware: list[object] = [Message("machine.without-a-gpu")]
+        if self.gpus:
+            hardware = [Message("machine.gpus", gpus=dict.fromkeys(self.gpus))]
+        hardware += [self.driver] * bool(self.gpus or self.driver != Driver())
+        parts = [*hardware, self.python, system]
         if self.platform.is_mac:
-            text = f"{self.python}, {self.platform}, macOS {self.system.macos}"
-        return f"{self.label}: {text}" if self.label else text
+            parts = [self.python, system, f"macOS {self.system.macos}"]
+        text = Message("machine.parts", parts=parts)
+        return Message("machine.in-file", label=self.label, cause=text) if self.label else text
+
+    def __str__(self) -> str:
+        return in_english(self.as_message)
 
 
 class Group(tuple[Target, ...]):

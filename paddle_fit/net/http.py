@@ -13,6 +13,7 @@ from paddle_fit.cache.folder import Cache
 from paddle_fit.errors import NetworkError, Unreachable
 from paddle_fit.model.message import Message
 from paddle_fit.model.urls import host_of
+from paddle_fit.net.mirrors import advice_on
 from paddle_fit.net.pipconfig import PYPI, PipConfig
 from paddle_fit.net.retry import Attempts, Mirrors
 from paddle_fit.text import without_credentials
@@ -121,7 +122,8 @@ class Http:
             response = session.fetch(url, headers or {}, auth, timeout)
         except transport.FAULTS as fault:
             raise NetworkError(
-                Message("net.cannot-reach", host=host_of(url), fault=transport.describe(fault))
+                Message("net.cannot-reach", host=host_of(url), fault=transport.describe(fault)),
+                _hint_for(url),
             ) from None
         self._note_answer(host_of(url))
         self.answer_seconds.append(response.elapsed.total_seconds())
@@ -184,7 +186,8 @@ class Http:
                     "net.connection-broke",
                     host=host_of(response.url),
                     fault=transport.describe(fault),
-                )
+                ),
+                _hint_for(response.url),
             ) from None
 
     def body(self, response: Response, limit: int) -> bytes:
@@ -213,6 +216,11 @@ class Http:
             with attempts:
                 result = call()
         return result
+
+
+def _hint_for(url: str) -> Message:
+    hints = (Message("net.check-the-network"), advice_on(host_of(url)))
+    return Message("word.sentences", each=list(filter(None, hints)))
 
 
 def is_framed(response: Response) -> bool:

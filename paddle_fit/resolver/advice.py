@@ -127,7 +127,10 @@ def _fleet_advice(group: Group, selection: Selection, attempt: Attempt) -> list[
 
     members = list(group)
     if len(members) == 1:
-        members = [members[0]._replace(gpus=(gpu,), label=str(gpu)) for gpu in group.gpus]
+        members = [
+            members[0]._replace(gpus=(gpu,), label=gpu.name or str(gpu.capability))
+            for gpu in group.gpus
+        ]
     if len(members) < 2:
         return []
     if hopeless := [member.label for member in members if not winner(member)]:

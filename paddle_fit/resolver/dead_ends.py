@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from paddle_fit.model.dependency import (
     BACKEND,
@@ -174,6 +176,17 @@ def _conclusion(provider: Provider, name: str, dependencies: Sequence[Dependency
     return _misfits(provider, name, dependencies) or [_no_version(provider, name, dependencies)]
 
 
+def _nearest(versions: Sequence[Version], specifier: SpecifierSet) -> list[Version]:
+    """On either side of what was asked for."""
+    finals = sorted(each for each in versions if not each.is_prerelease) or sorted(versions)
+    try:
+        wanted = min(Version(clause.version.removesuffix(".*")) for clause in specifier)
+    except ValueError:
+        return finals[-1:]
+    position = bisect_left(finals, wanted)
+    return finals[max(position - 1, 0) : position + 1]
+
+
 def _no_version(provider: Provider, name: str, dependencies: Sequence[Dependency]) -> Message:
     if name == PADDLE and provider.builds:
         return Message("clash.best-build", build=provider.builds[0])
@@ -181,7 +194,7 @@ def _no_version(provider: Provider, name: str, dependencies: Sequence[Dependency
     if is_kept or all(next(provider.matches([each]), None) for each in dependencies):
         return Message("clash.no-version", name=name)
     python, system = provider.markers["python_version"], provider.markers["platform_system"]
-    listed = provider.catalog.releases(name, SpecifierSet())
+    listed = list(provider.catalog.releases(name, SpecifierSet()))
     versions = [release.version for release in listed if release.exists]
     policy = provider.request.stack
     if not listed and policy.torch_backend and name in TORCH_FAMILY:
@@ -192,6 +205,15 @@ def _no_version(provider: Provider, name: str, dependencies: Sequence[Dependency
         return Message("clash.no-file", name=name, python=python, system=system)
     if not versions:
         return Message("clash.no-version", name=name)
+    for each in dependencies:
+        if not any(each.specifier.contains(version, prereleases=True) for version in versions):
+            return Message(
+                "clash.no-such-version",
+                requirement=f"{name}{each.specifier}",
+                python=python,
+                system=system,
+                nearest=_nearest(versions, each.specifier),
+            )
     final_only = provider.request.prereleases.side_of(name) is False
     return Message(
         "clash.none-will-do",

@@ -95,8 +95,7 @@ def package_cautions(fit: Fit, group: Group, is_installed: bool) -> Iterator[Mes
         yield Message("caution.cpu-torch", build=build)
     elif build.project == TORCH:
         if build.coverage.evidence is Evidence.INFERRED:
-            basis = build.coverage.basis
-            yield Message("caution.inferred-for", build=build, basis=basis)
+            yield Message("caution.inferred-for", build=build)
         elif not build.coverage.evidence:
             yield Message("caution.unknown-kernels", build=build)
     for caution in driver_cautions(build, group) if fit.fits else ():

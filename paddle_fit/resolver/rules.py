@@ -177,7 +177,7 @@ def cautions(fit: Fit, targets: Sequence[Target]) -> Iterator[Message]:
     if not (build.is_gpu or build.platform.is_mac):
         yield Message("caution.cpu-build")
     elif build.is_gpu and build.coverage.evidence is Evidence.INFERRED:
-        yield Message("caution.inferred", basis=build.coverage.basis)
+        yield Message("caution.inferred")
     yield from driver_cautions(build, targets)
     for target in targets if build.cuda else ():
         lacks_nccl = build.platform.has_nccl and "nccl" not in target.system.cuda_libraries

@@ -65,7 +65,7 @@ def compute(device):
     a = ops.tensor(left)
     place = str(getattr(a, "place", device))
     if device != "cpu" and "gpu" not in place.lower() and "cuda" not in place.lower():
-        emit(device=device, test="placement", ok=False, detail="the tensor is on " + place)
+        emit(device=device, test="placement", ok=False, place=place)
     tests = [
         ("numpy round trip", lambda: a, [1, 2, 3, 4, 5, 6]),
         ("fill", ops.fill, [7, 7, 7]),
@@ -85,7 +85,7 @@ def compute(device):
 def compare(device, test, values, expected):
     # type: (str, str, list[float], list[int]) -> None
     ok = len(values) == len(expected) and all(abs(v - e) < 0.05 for v, e in zip(values, expected))
-    emit(device=device, test=test, ok=ok, detail="gave %s, not %s" % (values[:8], expected))
+    emit(device=device, test=test, ok=ok, values=str(values[:8]), expected=str(expected))
 
 
 def with_torch(torch):
@@ -162,8 +162,8 @@ def with_onnxruntime(runtime):
     (product,) = session.run(
         None, {"a": np.array(LEFT, "float32"), "b": np.array(RIGHT, "float32")}
     )
-    test = "matrix product of ONNX Runtime"
-    compare("gpu:0" if is_on_gpu else "cpu", test, product.ravel().tolist(), PRODUCT)
+    device = "gpu:0" if is_on_gpu else "cpu"
+    compare(device, "matrix product of ONNX Runtime", product.ravel().tolist(), PRODUCT)
 
 
 FRAMEWORKS = {

@@ -67,11 +67,13 @@ def half(paddle, device, folder):
         left, right, image, kernel = (
             _floats(paddle, each).astype(kind) for each in (LEFT, RIGHT, IMAGE, KERNEL)
         )
-        product = paddle.matmul(left, right)
-        yield "matrix product in " + kind, product.astype("float32").numpy(), PRODUCT
-        if kind == "float16":
+        product = paddle.matmul(left, right).astype("float32").numpy()
+        if kind == "bfloat16":
+            yield "matrix product in bfloat16", product, PRODUCT
+        else:
+            yield "matrix product in float16", product, PRODUCT
             convolved = paddle.nn.functional.conv2d(image, kernel)
-            yield "convolution in " + kind, convolved.astype("float32").numpy(), CONVOLVED
+            yield "convolution in float16", convolved.astype("float32").numpy(), CONVOLVED
 
 
 def all_reduce(paddle, count):

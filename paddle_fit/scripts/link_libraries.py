@@ -16,6 +16,7 @@ import re
 import shutil
 import struct
 import sys
+import uuid
 
 WINDOWS = os.name == "nt"
 LIBRARY = re.compile(
@@ -171,6 +172,18 @@ def scratch_for(path):
     return scratch
 
 
+def remove(path):
+    # type: (str) -> None
+    """Windows lets a DLL that is in use be moved, and not removed. paddle-fit does that later."""
+    try:
+        os.remove(path)
+    except OSError:
+        trash = os.path.join(os.path.dirname(path), os.pardir, os.pardir, ".paddle-fit-trash")
+        if not os.path.isdir(trash):
+            os.mkdir(trash)
+        os.rename(path, os.path.join(trash, uuid.uuid4().hex))
+
+
 def write(path, content):
     # type: (str, bytes) -> None
     """By rename: uv hard-links installed files to its cache, which must not change."""
@@ -227,6 +240,8 @@ def make_link(source, link):
         (os.link if WINDOWS else os.symlink)(target, scratch)
     except (OSError, AttributeError):
         shutil.copyfile(source, scratch)
+    if WINDOWS and os.path.exists(link):
+        remove(link)
     replace(scratch, link)
 
 
@@ -324,7 +339,7 @@ def main():
             add_to_record(record, [os.path.join(libs, name) for name in mine])
     for name in set(earlier) - set(names):
         if os.path.lexists(os.path.join(libs, name)):
-            os.remove(os.path.join(libs, name))
+            remove(os.path.join(libs, name))
     write_lines(os.path.join(libs, MANIFEST), names)
     for name, (source, _) in sources.items():
         make_link(source, os.path.join(libs, name))

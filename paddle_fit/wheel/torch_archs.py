@@ -27,7 +27,9 @@ def declared_coverage(contents: Contents) -> Coverage:
         return Coverage()
     archs = {int(arch) for arch, _ in sass}
     portable = {int(arch) for arch, kind in sass if kind != "a"}
-    basis = "the list in torch's binaries"
     return Coverage(
-        tuple(sorted(archs)), Evidence.DECLARED, basis, (), tuple(sorted(archs - portable))
+        tuple(sorted(archs)),
+        Evidence.DECLARED,
+        basis="the list in torch's binaries",
+        specific=tuple(sorted(archs - portable)),
     )

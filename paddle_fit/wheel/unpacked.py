@@ -15,7 +15,7 @@ from paddle_fit.cache.folder import Cache
 from paddle_fit.cache.ownership import DRAFT_PREFIX, MANIFEST, UNPACKED_PREFIX
 from paddle_fit.cache.upkeep import discard_folder
 from paddle_fit.errors import BadWheel
-from paddle_fit.files import remove_tree
+from paddle_fit.files import at_any_length, remove_tree
 from paddle_fit.model.message import Message
 from paddle_fit.net.passage import Passage
 from paddle_fit.net.ranges import Blob, LocalBlob
@@ -47,7 +47,7 @@ class Unpacked:
         self.sizes = {path: member.size for path, member in members.items()}
 
     def path_of(self, member: str) -> str:
-        return os.path.join(self.folder, "files", member)
+        return at_any_length(os.path.join(self.folder, "files", member))
 
     def stream(self, member: str) -> Iterator[bytes]:
         return LocalBlob(Path(self.path_of(member))).stream(0, self.sizes[member])
@@ -112,14 +112,14 @@ class Draft:
         archive = Archive(blob, self._name)
         entries = {_safe_name(self._name, entry.filename): entry for entry in archive.entries}
         for parent in {os.path.dirname(name) for name in entries}:
-            os.makedirs(folder / "files" / parent, exist_ok=True)
+            os.makedirs(at_any_length(folder / "files" / parent), exist_ok=True)
         # The longest jobs get threads of their own; one more takes the rest as they arrive.
         longest = sorted(entries, key=lambda name: -entries[name].file_size)
         threads = 0 if isinstance(blob, Passage) else min(blob.size // _BYTES_PER_THREAD, 3)
         longest = longest[:threads]
         names = list(dict.fromkeys([*longest, *entries]))
         members = in_parallel(
-            lambda name: _write(archive, entries[name], os.path.join(folder, "files", name)),
+            lambda name: _write(archive, entries[name], at_any_length(folder / "files" / name)),
             names,
             workers=1 + len(longest),
         )

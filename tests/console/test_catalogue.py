@@ -1,7 +1,6 @@
 """The code and the catalogue must name the same sentences, with the same fields."""
 
 import ast
-from importlib import import_module
 from pathlib import Path
 from string import Formatter
 
@@ -9,14 +8,12 @@ import paddle_fit
 from paddle_fit import facts
 from paddle_fit.cli.commands import COMMANDS
 from paddle_fit.console import wording
+from paddle_fit.model.evidence import Evidence
 from tools.measure_compatibility import COMPANIONS
+from tools.translations import sentences
 
 PACKAGE = Path(paddle_fit.__file__).parent
-SENTENCES = {
-    f"{path.stem}.{key}": text
-    for path in PACKAGE.glob("console/catalogue/[a-z]*.py")
-    for key, text in import_module(f"paddle_fit.console.catalogue.{path.stem}").SENTENCES.items()
-}
+SENTENCES = sentences()
 NODES = [node for path in PACKAGE.rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
 
 
@@ -43,6 +40,7 @@ def ids_in_data():
     for command in COMMANDS:
         yield from (f"help.{name}" for name in (command.words[0], "-".join(command.words)))
         yield from (f"help.--{flag}" for flag in command.flags)
+    yield from (each.as_message.id for each in Evidence)
     yield from ("help.paddle-fit", "help.--version")
 
 

@@ -6,6 +6,11 @@ import pytest
 
 from paddle_fit.console.reports.findings import anonymous
 from paddle_fit.diagnosing import examination
+from tests.support.systems import (
+    only_on_linux,
+    put_library,
+    search_for_libraries_in,
+)
 
 
 def test_a_plain_pip_install_is_diagnosed_and_fixed(machine):
@@ -53,13 +58,14 @@ def test_the_machine_against_the_installed_binaries(fit, machine, monkeypatch):
 
 def test_a_wrong_cudnn_is_named_with_its_path(machine, tmp_path, monkeypatch):
     machine.run("install --system-cuda")
-    (tmp_path / "libcudnn.so").write_bytes(machine.libraries["old cudnn"])
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    path = put_library(tmp_path, "cudnn", "7", machine.libraries["old cudnn"])
+    search_for_libraries_in(monkeypatch, tmp_path)
     first = machine.run("doctor").json["findings"][0]
     assert first["cause"] == "cudnn-mismatch" and "7.6.5" in first["message"]
-    assert first["evidence"] == f"the loader picks {tmp_path}/libcudnn.so"
+    assert first["evidence"] == f"the loader picks {path}"
 
 
+@only_on_linux("Windows has no NCCL")
 def test_a_container_with_little_shared_memory(machine, monkeypatch):
     two = "--gpu 3090 --gpu A100 --driver 535"
     machine.run("install", gpu=two)
@@ -80,6 +86,7 @@ def test_a_report_names_no_user_or_host(monkeypatch):
     assert text == "/data/<user>/lib on <host>, /home/<user>/x, C:\\Users\\<user>\\y"
 
 
+@only_on_linux("Windows has no NCCL")
 def test_only_nccl_is_added_to_a_system_that_has_the_rest(machine, tmp_path, monkeypatch):
     for name, version in (("cudart", "11.8.89"), ("cublas", "11.11"), ("cudnn", "8.9.6")):
         (tmp_path / f"lib{name}.so.{version}").write_bytes(machine.libraries["cudnn"])

@@ -13,11 +13,17 @@ from uv import find_uv_bin
 
 from paddle_fit.manifests.marks import users_text
 from tests.support.stack import publish_stack
+from tests.support.systems import (
+    SITE,
+    only_on_linux,
+    program_in,
+    require_uv,
+)
 from tests.support.team import PYPROJECT
 from tests.support.wheels import wheel
 
 PYTHON = "{}.{}".format(*sys.version_info)
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="its targets are Linux machines")
+on_linux = only_on_linux("its targets are Linux machines")
 LAYOUTS = [
     '["aa", "paddlepaddle>=3"]  # why',
     '[\n  # first\n  "aa",  # second\n  "paddlepaddle-gpu",\n  # last\n]',
@@ -28,6 +34,7 @@ LAYOUTS = [
 
 
 def uv(*words):
+    require_uv()
     done = subprocess.run([find_uv_bin(), "--no-cache", *words], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -35,7 +42,7 @@ def uv(*words):
 
 def synced(*words):
     uv("sync", "--python", sys.executable, *words)
-    return sorted(path.name[:-10] for path in Path(".venv").glob("lib/*/site-packages/*.dist-info"))
+    return sorted(path.name[:-10] for path in Path(".venv", SITE).glob("*.dist-info"))
 
 
 def export(fit, tool, words=""):
@@ -129,7 +136,7 @@ def test_doctor_gives_a_fix_that_outlasts_the_next_sync(machine, fit, monkeypatc
         f'[tool.uv]\nindex-url = "{url}/simple"\n'
     )
     synced()
-    machine.python = str(Path(".venv/bin/python").absolute())
+    machine.python = program_in(Path(".venv").absolute())
     fixes = {each["fix"] for each in machine.run("doctor").json["findings"]}
     assert fixes and all("export --format uv --write" in each for each in fixes)
     assert "next sync will undo" in machine.run("install --dry-run").err

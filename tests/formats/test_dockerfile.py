@@ -23,7 +23,7 @@ from tests.support.wheels import paddle_wheel, wheel
         ),
         (
             "--gpu T4 --python-version 3.10 --source pypi --paddle 2.5.0",
-            "python:3.10-slim-bullseye",
+            "ubuntu:20.04",
             "nvidia-cuda-runtime-cu11",
         ),
         (
@@ -31,6 +31,12 @@ from tests.support.wheels import paddle_wheel, wheel
             "nvidia/cuda:11.8.0-cudnn8-runtime-ubuntu22.04",
             "python=3.11",
         ),
+        (
+            "--gpu 4090 --python-version 3.11 --paddle 2.6.1 --cuda 12.0 --system-cuda",
+            "nvidia/cuda:12.1.1-cudnn8-runtime-ubuntu22.04",
+            "rm -rf /usr/local/cuda/compat",
+        ),
+        ("paddleocr --gpu T4 --python-version 3.12", "python:3.12-slim-bookworm", "libgl1"),
         ("--gpu P100 --python-version 3.10 --source pypi", "ubuntu:22.04", "cudatoolkit=10.2"),
         (
             "--gpu T4 --python-version 3.10 --source pypi --paddle 2.3.2",
@@ -51,6 +57,23 @@ def test_the_base_suits_the_build(fit, flags, image, words):
     assert parsed.baseimage == image and words in runs and "--require-hashes" in runs
     assert parsed.envs["NVIDIA_DRIVER_CAPABILITIES"] == "compute,utility"
     assert "--gpus all --shm-size" in text
+
+
+@pytest.mark.parametrize(
+    ("gpu", "is_kept"),
+    [
+        ("T4", True),
+        ("A100", True),
+        ("L40S", True),
+        ("3090", False),
+        ("T1000", False),
+        ("8.0", False),
+    ],
+)
+def test_the_images_own_driver_stays_only_for_the_data_centre(fit, gpu, is_kept):
+    flags = "--python-version 3.11 --source pypi --system-cuda"
+    text = fit(f"dockerfile --offline --driver 470.82 --gpu {gpu} {flags}").out
+    assert "nvidia/cuda" in text and ("cuda/compat" not in text) == is_kept
 
 
 def test_step_has_only_the_lines_to_paste(fit):

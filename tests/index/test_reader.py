@@ -57,7 +57,7 @@ def test_a_requirements_file_however_it_was_saved(http, monkeypatch):
         (
             "pyproject.toml",
             "[project]\ndependencies = [1]",
-            r"project.dependencies is \[1\], not a list of strings",
+            "project.dependencies is [1], not a list of strings",
         ),
         ("pyproject.toml", "[tool.black]", "lists no dependencies"),
         ("r.txt", "--nonsense", "r.txt, line 1: pip has no option --nonsense"),

@@ -5,6 +5,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.environments import CUDNN, tree, write_files
+from tests.support.systems import (
+    ON_WINDOWS,
+    SITE,
+    only_on_linux,
+)
 from tests.support.wheels import save, wheel
 
 CHECKOUT = {
@@ -70,10 +75,11 @@ def test_a_record_cannot_reach_out(machine, tmp_path):
     machine.pip("install", "numpy")
     (tmp_path / "notes.txt").write_text("mine")
     with (machine.packages / "numpy-2.1.0.dist-info/RECORD").open("a") as record:
-        record.write(f"../../../../notes.txt,,\n{tmp_path}/notes.txt,,\n")
+        record.write(f"{'../' * len(Path(SITE).parts)}../notes.txt,,\n{tmp_path}/notes.txt,,\n")
     assert machine.run("install").status == 0 and (tmp_path / "notes.txt").read_text() == "mine"
 
 
+@only_on_linux("a symbolic link takes privileges on Windows")
 def test_a_package_folder_that_links_to_a_checkout(machine, tmp_path):
     machine.pip("install", "numpy")
     (machine.packages / "numpy").rename(tmp_path / "checkout")
@@ -87,7 +93,7 @@ def test_a_package_folder_that_links_to_a_checkout(machine, tmp_path):
 def test_the_check_writes_nothing_in_the_home(machine, tmp_path, monkeypatch):
     code = "import os; os.makedirs(os.path.expanduser('~/.paddleocr'))"
     machine.site.publish(wheel("paddleocr", "2.10", files={"paddleocr.py": code}))
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("USERPROFILE" if ON_WINDOWS else "HOME", str(tmp_path / "home"))
     assert machine.run("install paddleocr").status == 0 and not (tmp_path / "home").exists()
 
 

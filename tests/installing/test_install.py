@@ -6,11 +6,22 @@ from pathlib import Path
 import pytest
 
 from tests.support.environments import CUDNN
+from tests.support.systems import (
+    ON_WINDOWS,
+    library_name,
+    only_on_linux,
+    program_in,
+    put_library,
+    require_uv,
+    search_for_libraries_in,
+)
 from tests.support.wheels import save, wheel
 
 
 @pytest.mark.parametrize("tool", ["auto", "pip", "uv"])
 def test_from_a_bare_driver_to_a_checked_paddle(machine, tool):
+    if tool == "uv":
+        require_uv()
     before = machine.contents()
     planned = machine.run("install --dry-run")
     assert "+ numpy 1.26.4" in planned.json["changes"] and machine.contents() == before
@@ -28,7 +39,7 @@ def test_from_a_bare_driver_to_a_checked_paddle(machine, tool):
         "warnings": [],
     }
     assert machine.says(CUDNN) == "8906"
-    assert machine.says("import sys; print('zlib' in sys.modules)") == "True"
+    assert ON_WINDOWS or machine.says("import sys; print('zlib' in sys.modules)") == "True"
     machine.site.requests.clear()
     again = machine.run("install")
     assert (again.status, again.json["changes"], again.json["check"], machine.site.requests) == (
@@ -40,8 +51,8 @@ def test_from_a_bare_driver_to_a_checked_paddle(machine, tool):
 
 
 def test_the_links_beat_a_wrong_system_copy_and_leave_with_paddle(machine, tmp_path, monkeypatch):
-    (tmp_path / "libcudnn.so").write_bytes(machine.libraries["old cudnn"])
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    put_library(tmp_path, "cudnn", "8", machine.libraries["old cudnn"])
+    search_for_libraries_in(monkeypatch, tmp_path)
     assert machine.run("install").status == 0 and machine.says(CUDNN) == "8906"
     machine.pip("uninstall", "-y", "nvidia-cudnn-cu11", "paddlepaddle-gpu")
     assert not list(machine.packages.rglob("*paddle*"))
@@ -56,7 +67,7 @@ def test_system_cuda_opts_out_and_link_catches_up(machine):
 
 def test_link_from_a_folder(machine, tmp_path):
     machine.run("install --system-cuda")
-    (tmp_path / "libcudnn.so.7").write_bytes(machine.libraries["old cudnn"])
+    (tmp_path / library_name("cudnn", "8")).write_bytes(machine.libraries["old cudnn"])
     assert (
         machine.run(f"link --from {tmp_path}").json["linked"] == 1 and machine.says(CUDNN) == "7605"
     )
@@ -218,10 +229,11 @@ def test_on_windows_dlls_are_hard_linked_into_paddle_libs(tmp_path, monkeypatch)
     )
 
 
+@only_on_linux("a symbolic link takes privileges on Windows")
 def test_an_environment_behind_a_symbolic_link(machine, tmp_path):
     machine.pip("install", "numpy")
     (tmp_path / "alias").symlink_to(machine.folder)
-    machine.python = str(tmp_path / "alias/bin/python")
+    machine.python = program_in(tmp_path / "alias")
     assert "- numpy 2.1.0" in machine.run("install").json["changes"]
 
 

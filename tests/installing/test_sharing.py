@@ -15,6 +15,10 @@ from paddle_fit.installing import fetch
 from paddle_fit.model.link import Link
 from paddle_fit.wheel import unpacked
 from tests.support.environments import tree, write_files
+from tests.support.systems import (
+    only_on_linux,
+    program_in,
+)
 from tests.support.wheels import wheel
 
 BIG = {"big/__init__.py": "VALUE = 1\n", "big/libbig.so": b"\x7f" * 5000}
@@ -65,6 +69,7 @@ def test_a_library_that_was_forced_open_and_patched_is_not_handed_on(machine, tw
     assert (twins() / "big/libbig.so").read_bytes() == BIG["big/libbig.so"]
 
 
+@only_on_linux("Windows has no umask")
 def test_another_umask_gets_a_library_of_its_own(twins):
     before = os.umask(0o077)
     try:
@@ -147,6 +152,6 @@ def test_a_wheel_is_laid_out_as_pip_does_it(machine, compression):
         for each in (machine, other)
     )
     assert ours == pips
-    assert subprocess.check_output([machine.folder / "bin/Tool"], text=True) == "ran\n"
+    assert subprocess.check_output([program_in(machine.folder, "Tool")], text=True) == "ran\n"
     machine.pip("uninstall", "-y", "tool")
     assert all("setuptools" in name for name in ours & tree(machine.folder).keys())

@@ -1,7 +1,6 @@
 """Libraries are judged by what loads, and every advised fix changes its finding."""
 
 import os
-import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,7 +10,14 @@ import pytest
 from paddle_fit.machine import system
 from paddle_fit.model.target import Library
 from paddle_fit.model.versions import dotted
-from tests.support.environments import CUDNN, TAG, write_files
+from tests.support.environments import CUDNN, write_files
+from tests.support.systems import (
+    TAG,
+    only_on_linux,
+    program_in,
+    put_library,
+    search_for_libraries_in,
+)
 from tests.support.wheels import paddle_wheel
 
 LACKS_A_PART = """
@@ -24,16 +30,16 @@ int cudnnCnnInferVersionCheck() { abort(); }
 def put_cuda(folder, cudnn, others):
     folder.mkdir(exist_ok=True)
     for name, version in (("cudart", "11.8.89"), ("cublas", "11.11"), ("cudnn", "8.9.6")):
-        (folder / f"lib{name}.so.{version}").write_bytes(cudnn if name == "cudnn" else others)
-        (folder / f"lib{name}.so").symlink_to(f"lib{name}.so.{version}")
+        put_library(folder, name, version, cudnn if name == "cudnn" else others)
     return folder
 
 
 def follow(fit, result):
     for fix in dict.fromkeys(finding["fix"] for finding in result.json["findings"]):
-        assert fit(shlex.join(shlex.split(fix)[1:])).status == 0
+        assert fit(fix.removeprefix("paddle-fit ")).status == 0
 
 
+@only_on_linux("Paddle for Windows has none")
 def test_paddles_last_resort_serves_for_cudnn_alone(machine, tmp_path, monkeypatch):
     good = machine.libraries["cudnn"]
     monkeypatch.setattr(system, "CUDA_FOLDER", str(put_cuda(tmp_path / "cuda", good, good)))
@@ -57,7 +63,7 @@ def test_a_system_library_that_does_not_load_is_replaced(
 ):
     good = machine.libraries["cudnn"]
     pair = (compile_library(LACKS_A_PART), good) if broken == "cudnn" else (good, b"damaged")
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(put_cuda(tmp_path / "cuda", *pair)))
+    search_for_libraries_in(monkeypatch, put_cuda(tmp_path / "cuda", *pair))
     assert "+ nvidia-cudnn-cu11 8.9.6" in machine.run("install --dry-run").json["changes"]
     machine.run("install --system-cuda")
     result = machine.run("doctor")
@@ -69,7 +75,7 @@ def test_a_system_library_that_does_not_load_is_replaced(
 @pytest.mark.parametrize("repair", ["advice", "doctor --fix"])
 def test_a_system_library_that_fails_only_in_the_check(fit, machine, tmp_path, monkeypatch, repair):
     good = machine.libraries["cudnn"]
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(put_cuda(tmp_path / "cuda", good, good)))
+    search_for_libraries_in(monkeypatch, put_cuda(tmp_path / "cuda", good, good))
     monkeypatch.setenv("FAKE_GPUS", "1")
     monkeypatch.setenv("FAKE_FAULT", "system cublas")
     result = machine.run("install")
@@ -88,14 +94,14 @@ def test_link_is_not_advised_again_once_it_has_failed_to_help(machine, monkeypat
 
 def test_a_library_deleted_from_nvidias_package_comes_back(fit, machine):
     machine.run("install")
-    next(machine.packages.glob("nvidia/cudnn/lib/*")).unlink()
+    next(machine.packages.glob("nvidia/cudnn/*/*")).unlink()
     follow(fit, machine.run("doctor"))
     assert machine.says(CUDNN) == "8906"
 
 
 def test_force_replaces_libraries_that_pass(machine, tmp_path, monkeypatch):
     good = machine.libraries["cudnn"]
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(put_cuda(tmp_path / "cuda", good, good)))
+    search_for_libraries_in(monkeypatch, put_cuda(tmp_path / "cuda", good, good))
     machine.run("install")
     assert (
         machine.run("link").json["linked"] == 0 and machine.run("link --force").json["linked"] == 8
@@ -110,9 +116,10 @@ def test_links_survive_a_copy_of_the_environment(machine, tmp_path, from_folder)
     assert machine.run(f"link {flag}").status == 0
     copy = shutil.copytree(machine.folder, tmp_path / "a/b/copy", symlinks=True)
     shutil.rmtree(machine.folder)
-    assert subprocess.check_output([copy / "bin/python", "-c", CUDNN], text=True) == "8906\n"
+    assert subprocess.check_output([program_in(copy), "-c", CUDNN], text=True) == "8906\n"
 
 
+@only_on_linux("Windows needs no hook")
 @pytest.mark.parametrize(
     "damage",
     [
@@ -133,6 +140,7 @@ def test_the_hook_never_breaks_an_import(machine, tmp_path, monkeypatch, damage)
         assert (done.returncode, done.stderr) == (0, b"")
 
 
+@only_on_linux("Windows needs no hook")
 def test_the_hook_does_not_load_a_library_that_was_cut_short(machine, tmp_path, monkeypatch):
     machine.run("install")
     write_files(tmp_path, {"other/libcudnn.so": machine.libraries["cudnn"]})
@@ -153,6 +161,7 @@ def test_a_source_folder_serves_link_and_fix(fit, machine, command):
     assert machine.says(CUDNN) == "8906"
 
 
+@only_on_linux("only the Linux builds link to the driver")
 @pytest.mark.parametrize("also_needs", [None, "libgone.so.3"])
 def test_paddle_3_installs_where_only_the_driver_is_missing(
     machine, compile_library, tmp_path, monkeypatch, also_needs

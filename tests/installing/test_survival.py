@@ -1,5 +1,6 @@
 """Real kills and signals in the middle of an install, and other work before the next run."""
 
+import contextlib
 import errno
 import json
 import os
@@ -11,23 +12,29 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import uv
 
 from paddle_fit.cli.main import run
-from tests.support.environments import TAG, tree, write_files
+from paddle_fit.installing import apply
+from tests.support.environments import tree, write_files
+from tests.support.interrupting import KILLED, install_until
+from tests.support.systems import (
+    ON_WINDOWS,
+    SITE,
+    TAG,
+    has_uv,
+    only_on_linux,
+)
 from tests.support.wheels import paddle_wheel, save, wheel
 from tests.support.wholeness import whole_packages
 
-pytestmark = [
-    pytest.mark.skipif(sys.platform != "linux", reason="forks, and sends POSIX signals"),
-    pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
-]
-KILLS = int(os.environ.get("KILLS", 8))
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+KILLS = int(os.environ.get("KILLS", 4 if ON_WINDOWS else 8))
 """For each kind of later work. A large number tries every point."""
 OLD = {"paddlepaddle_gpu": "3.4.0", "tool": "1", "nvidia_fake": "1", "bystander": "1"}
 NEW = {"paddlepaddle_gpu": "3.5.0", "tool": "2", "nvidia_fake": "2", "bystander": "1", "extra": "1"}
-CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link")
 
 
 def package(name, version, requires=()):
@@ -54,13 +61,17 @@ class Scene:
         return shutil.copytree(self.template, self.template.with_name(name), symlinks=True)
 
     def uv(self, venv, action, *words):
+        if not has_uv():
+            self.pip(venv, *words, action=action)
+            return
         source = ["--no-deps", "--no-index", "-f", self.wheels] * (action == "install")
         command = [uv.find_uv_bin(), "pip", action, "-qn", "--python", venv, *source, *words]
         subprocess.run(command, check=True)
 
-    def pip(self, venv, *words):
-        command = [sys.executable, "-m", "pip", "--python", venv, "install", "-q", "--no-deps"]
-        subprocess.run([*command, "--no-index", "-f", self.wheels, *words], check=True)
+    def pip(self, venv, *words, action="install"):
+        flags = ["--no-deps", "--no-index", "-f", self.wheels] if action == "install" else ["-y"]
+        command = [sys.executable, "-m", "pip", "--python", venv, action, "-q"]
+        subprocess.run([*command, *flags, *words], check=True)
 
     def arguments(self, venv, paddle="3.5.0"):
         flags = f"--paddle {paddle} --python {venv} --source {self.wheels} --offline --gpu 3090"
@@ -69,37 +80,16 @@ class Scene:
     def recover(self, venv):
         assert run(self.arguments(venv, paddle="9.9.9")) == 1
 
-    def install_until(self, venv, is_due, then):
-        """In a process of its own. Returns its wait status."""
-        if pid := os.fork():
-            return os.waitpid(pid, 0)[1]
-        seen = []
-
-        def watch(event, arguments):
-            if event in CHANGES and str(venv) in str(arguments[0]) + str(arguments[1]):
-                seen.append((event, str(arguments[0])))
-                if is_due(seen):
-                    then()
-            elif event == "subprocess.Popen" and "check_paddle" in str(arguments):
-                Path("steps.json").write_text(json.dumps(seen))
-
-        try:
-            sys.addaudithook(watch)
-            os._exit(run(self.arguments(venv)))
-        finally:
-            os._exit(70)
-
-    def kill_at(self, venv, step, number=signal.SIGKILL):
-        return self.install_until(
-            venv, lambda seen: len(seen) == step, lambda: os.kill(os.getpid(), number)
-        )
+    def kill_at(self, venv, step, how="kill"):
+        """Returns the exit status."""
+        return install_until(venv, self.arguments(venv), step, how)
 
     def steps(self):
         """The steps of a whole install, and the first that moves an old package."""
         self.recover(self.fresh("warm"))
-        self.install_until(self.fresh("count"), lambda _: False, None)
+        self.kill_at(self.fresh("count"), 0)
         steps = json.loads(Path("steps.json").read_text())
-        first = next(n for n, (_, path) in enumerate(steps, 1) if "/.journal." in path)
+        first = next(n for n, (_, path) in enumerate(steps, 1) if ".journal." in path)
         return first, steps
 
 
@@ -122,7 +112,7 @@ def test_after_a_kill_the_next_run_leaves_all_old_or_all_new(scene):
     outcomes = []
     for step in points(scene, 0):
         venv = scene.fresh(f"venv{step}")
-        assert os.WTERMSIG(scene.kill_at(venv, step)) == signal.SIGKILL
+        assert scene.kill_at(venv, step) == KILLED
         scene.recover(venv)
         outcomes.append(whole_packages(venv))
     assert all(each in (OLD, NEW) for each in outcomes) and OLD in outcomes and NEW in outcomes
@@ -152,7 +142,7 @@ def test_what_the_user_removes_after_a_kill_stays_removed(scene):
     for step in points(scene, 1):
         venv = scene.fresh(f"venv{step}")
         scene.kill_at(venv, step)
-        visible = list(venv.glob("lib/*/site-packages/paddlepaddle*-info"))
+        visible = list((venv / SITE).glob("paddlepaddle*-info"))
         scene.uv(venv, "uninstall", "paddlepaddle-gpu")
         scene.recover(venv)
         assert ("paddlepaddle_gpu" in whole_packages(venv)) != bool(visible), step
@@ -179,29 +169,28 @@ def test_a_recovery_can_be_killed_too(scene):
         assert whole_packages(venv) in ({**OLD, **later}, {**NEW, **later}), step
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP", "SIGUSR1"])
+@pytest.mark.parametrize(
+    "name", ["SIGINT", "SIGBREAK"] if ON_WINDOWS else ["SIGINT", "SIGHUP", "SIGUSR1"]
+)
 def test_a_signal_waits_for_the_exchange_and_so_needs_no_recovery(scene, name):
     first, _ = scene.steps()
     venv = scene.fresh("venv")
-    assert scene.kill_at(venv, first + 12, getattr(signal, name)) != 0
-    assert not list(venv.glob("lib/*/*/.paddle-fit-change"))
+    assert scene.kill_at(venv, first + 12, name) != 0
+    assert not list((venv / SITE).glob(".paddle-fit-change"))
     scene.recover(venv)
     assert whole_packages(venv) == NEW
 
 
 def test_a_rename_that_fails_leaves_the_environment_as_it_was(scene):
-    def refuse():
-        raise PermissionError(errno.EACCES, "in use")
-
     first, steps = scene.steps()
     renames = [n for n, (event, _) in enumerate(steps, 1) if n >= first and event == "os.rename"]
     for step in renames[:: max(len(renames) // KILLS, 1)]:
         venv = scene.fresh(f"venv{step}")
         before = tree(venv)
-        status = scene.install_until(venv, lambda seen, step=step: len(seen) == step, refuse)
-        assert os.WEXITSTATUS(status) == 3 and tree(venv) == before, step
+        assert scene.kill_at(venv, step, "refuse") == 3 and tree(venv) == before, step
 
 
+@only_on_linux("Windows has no overlay file system")
 def test_folders_that_cannot_be_renamed_as_in_a_container(scene, monkeypatch):
     rename = os.rename
 
@@ -226,7 +215,7 @@ def test_doctor_names_a_change_that_was_cut_off(scene, fit):
 
 def test_a_journal_that_cannot_be_read_is_set_aside(scene, capsys):
     venv = scene.fresh("venv")
-    site = next(venv.glob("lib/*/site-packages"))
+    site = venv / SITE
     write_files(site, {".paddle-fit-change/journal": "", ".paddle-fit-change/old/files/a": "mine"})
     scene.recover(venv)
     kept = next(site.glob(".paddle-fit-set-aside-*"))
@@ -235,7 +224,7 @@ def test_a_journal_that_cannot_be_read_is_set_aside(scene, capsys):
 
 def cut_off_release_0_1(scene, venv, also_moved=()):
     """As it was killed while pip unpacked: all old files moved, and the first new one written."""
-    site = next(venv.glob("lib/*/site-packages"))
+    site = venv / SITE
     moved = [*sorted(p for p in site.glob("paddle*/**/*") if p.is_file()), *also_moved]
     written = [
         "paddle/__init__.py",
@@ -272,7 +261,7 @@ def test_the_journal_of_release_0_1_is_recovered(scene, then):
 def test_what_the_killed_pip_of_release_0_1_had_finished_is_undone_too(scene, seconds, stays):
     venv = scene.fresh("venv")
     scene.pip(venv, "extra")
-    site = next(venv.glob("lib/*/site-packages"))
+    site = venv / SITE
     cut_off_release_0_1(scene, venv)
     path = site / ".paddle-fit-undo/journal"
     journal = json.loads(path.read_text())
@@ -288,7 +277,7 @@ def test_a_users_file_in_the_journal_of_release_0_1_is_kept(scene, tmp_path):
     write_files(tmp_path, {"checkout/model.py": "uncommitted"})
     cut_off_release_0_1(scene, venv, [tmp_path / "checkout/model.py"])
     scene.recover(venv)
-    assert "uncommitted" in [p.read_text() for p in venv.glob("lib/*/*/.paddle-fit-set-aside-*/*")]
+    assert "uncommitted" in [p.read_text() for p in (venv / SITE).glob(".paddle-fit-set-aside-*/*")]
 
 
 SLOW_BACKEND = """
@@ -310,10 +299,9 @@ def wait_until(condition):
 
 
 def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def start(arguments, **variables):
@@ -334,11 +322,11 @@ def building(scene, tmp_path):
         process.kill()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, 9])
+@pytest.mark.parametrize("number", [signal.SIGTERM] if ON_WINDOWS else [signal.SIGINT, 9])
 def test_no_builder_outlives_us(building, number):
     process, _, builders = building
     process.send_signal(number)
-    assert process.wait() == (130 if number == signal.SIGINT else -9)
+    assert process.wait() == {signal.SIGINT: 130, 9: -9, signal.SIGTERM: 1}[number]
     wait_until(lambda: not any(map(is_alive, builders)))
 
 
@@ -346,19 +334,15 @@ def test_a_run_with_another_cache_waits(scene, building, tmp_path):
     first, venv, _ = building
     with start(scene.arguments(venv), PADDLE_FIT_CACHE_DIR=tmp_path / "another") as second:
         assert "Waiting for another paddle-fit" in second.stderr.readline()
-        assert not list(venv.glob("lib/*/*/extra*"))
+        assert not list((venv / SITE).glob("extra*"))
         first.kill()
         second.communicate()
     assert whole_packages(venv) == NEW
 
 
-def test_what_pip_installs_while_we_download_is_not_undone(scene):
-    venv = scene.fresh("venv")
-    status = scene.install_until(
-        venv,
-        lambda seen: (
-            [path.endswith("/wheels") for _, path in seen] == [False] * (len(seen) - 1) + [True]
-        ),
-        lambda: scene.uv(venv, "install", "tool==3"),
+def test_what_pip_installs_while_we_download_is_not_undone(scene, monkeypatch):
+    venv, lay_out = scene.fresh("venv"), apply._lay_out
+    monkeypatch.setattr(
+        apply, "_lay_out", lambda *a: scene.uv(venv, "install", "tool==3") or lay_out(*a)
     )
-    assert os.WEXITSTATUS(status) == 3 and whole_packages(venv) == {**OLD, "tool": "3"}
+    assert run(scene.arguments(venv)) == 3 and whole_packages(venv) == {**OLD, "tool": "3"}

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -11,7 +12,15 @@ from paddle_fit.machine.location import find_interpreter
 from paddle_fit.machine.system import windows_cuda
 from paddle_fit.model.target import System
 from tests.support.data import as_people_save_it
+from tests.support.environments import write_files
 from tests.support.nvml import NVML
+from tests.support.systems import (
+    ON_WINDOWS,
+    SCRIPTS,
+    program_in,
+    put_library,
+    search_for_libraries_in,
+)
 
 SMI_TABLE = """\
 +-----------------------------------------------------------------------------+
@@ -25,17 +34,20 @@ SMI_TABLE = """\
 @pytest.fixture
 def bare_system(tmp_path, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("PROGRAMFILES", str(tmp_path))
+    others = [
+        e for e in os.get_exec_path() if ON_WINDOWS and not shutil.which("nvidia-smi", path=e)
+    ]
+    monkeypatch.setenv("PATH", os.pathsep.join([str(tmp_path), *others]))
     monkeypatch.setattr(gpus, "_SMI_ELSEWHERE", ())
     return tmp_path
 
 
 @pytest.fixture
-def nvml(bare_system, compile_library, monkeypatch):
+def nvml(compile_library, bare_system):
     def install(on_start=""):
-        with monkeypatch.context() as patch:
-            patch.setenv("PATH", os.defpath)
-            (bare_system / "libnvidia-ml.so.1").write_bytes(compile_library(NVML % on_start))
+        name = "NVIDIA Corporation/NVSMI/nvml.dll" if ON_WINDOWS else "libnvidia-ml.so.1"
+        write_files(bare_system, {name: compile_library(NVML % on_start)})
 
     return install
 
@@ -72,7 +84,6 @@ def test_a_broken_driver_is_named(fit, nvml, monkeypatch, on_start, words):
     assert result.status == 1 and words in result.err and "--gpu" in result.err
 
 
-@pytest.mark.skipif(os.name == "nt", reason="the stand-in is a shell script")
 def test_an_old_nvidia_smi_is_read_by_name(bare_system):
     program = bare_system / "nvidia-smi"
     program.write_text(
@@ -80,13 +91,21 @@ def test_an_old_nvidia_smi_is_read_by_name(bare_system):
         '"GeForce GTX 1080 Ti, GPU-1, 418.87.01"\n'
     )
     program.chmod(0o755)
+    program.with_suffix(".bat").write_text(
+        '@echo off\nset "words=%*"\nif not "%words%"=="%words:compute_cap=%" exit /b 2\n'
+        "echo GeForce GTX 1080 Ti, GPU-1, 418.87.01\n"
+    )
     found = gpus.detect_hardware(System())
     assert (str(found.gpus[0].capability), str(found.driver.version)) == ("6.1", "418.87.01")
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows always asks NVML")
 @pytest.mark.parametrize(
-    ("system", "words"), [(System(container=True), "--gpus all"), (System(wsl=True), "in Windows")]
+    ("system", "words"),
+    [
+        (System(container=True), "--gpus all"),
+        (System(wsl=True), "in Windows"),
+        (System(), "no NVIDIA driver here"),
+    ],
 )
 def test_no_driver_in_a_container_or_wsl(bare_system, system, words):
     assert words in say(gpus.detect_hardware(system).problem)
@@ -95,14 +114,14 @@ def test_no_driver_in_a_container_or_wsl(bare_system, system, words):
 def test_the_library_that_the_loader_picks_reports_its_version(
     fit, compile_library, tmp_path, monkeypatch
 ):
+    paths = []
     for folder, number in (("first", 8401), ("second", 90100)):
         (tmp_path / folder).mkdir()
-        (tmp_path / folder / "libcudnn.so").write_bytes(
-            compile_library(f"long cudnnGetVersion() {{ return {number}; }}")
-        )
-    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/first:{tmp_path}/second")
+        code = compile_library(f"long cudnnGetVersion() {{ return {number}; }}")
+        paths.append(put_library(tmp_path / folder, "cudnn", "8", code))
+    search_for_libraries_in(monkeypatch, tmp_path / "first", tmp_path / "second")
     found = fit("detect --json").json["cuda_libraries"]["cudnn"]
-    assert found == {"path": f"{tmp_path}/first/libcudnn.so", "version": "8.4.1", "loads": True}
+    assert found == {"path": str(paths[0]), "version": "8.4.1", "loads": True}
 
 
 def test_dlls_are_found_in_the_order_of_path(tmp_path):
@@ -117,19 +136,16 @@ def test_dlls_are_found_in_the_order_of_path(tmp_path):
     }
 
 
-@pytest.mark.skipif(os.name == "nt", reason="uses the POSIX layout")
 def test_a_tools_private_environment_is_never_served(tmp_path, monkeypatch):
     for name in ("private", "system", "active"):
-        (tmp_path / name / "bin").mkdir(parents=True)
-        (tmp_path / name / "bin/python").touch(0o755)
+        (tmp_path / name / SCRIPTS).mkdir(parents=True)
+        Path(program_in(tmp_path / name)).touch(0o755)
     (tmp_path / "private/pipx_metadata.json").touch()
     monkeypatch.setattr(sys, "prefix", str(tmp_path / "private"))
-    env = {"PATH": f"{tmp_path}/private/bin:{tmp_path}/system/bin"}
-    assert find_interpreter(None, env) == f"{tmp_path}/system/bin/python"
-    assert (
-        find_interpreter(None, {**env, "VIRTUAL_ENV": f"{tmp_path}/active"})
-        == f"{tmp_path}/active/bin/python"
-    )
+    env = {"PATH": os.pathsep.join(str(tmp_path / e / SCRIPTS) for e in ("private", "system"))}
+    assert find_interpreter(None, env) == program_in(tmp_path / "system")
+    active = {**env, "VIRTUAL_ENV": str(tmp_path / "active")}
+    assert find_interpreter(None, active) == program_in(tmp_path / "active")
 
 
 def test_a_saved_profile_gives_the_same_answer(fit, monkeypatch):

@@ -266,7 +266,7 @@ def test_a_torch_that_cannot_be_read_is_judged_by_its_relatives(stack, site):
         wheel("torch", "2.9.0", [*torch_pins("2.8.0"), "nvidia-cuda-runtime-cu12==12.8.90"])
     )
     site.publish(wheel("nvidia-cuda-runtime-cu12", "12.8.90"))
-    assert "architectures of torch 2.9.0 (CUDA 12.8) are inferred" in said(stack("torch"))
+    assert "Which GPUs torch 2.9.0 (CUDA 12.8) runs on is inferred" in said(stack("torch"))
     assert packages(stack("torch", GTX_1080))["torch"] == "2.7.1"
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy
 import pytest
 
+from tests.support.systems import ON_WINDOWS, SITE, TAG, library_name, make_venv, program_in
 from tests.support.wheels import paddle_wheel, wheel
 
-TAG = "py3-none-manylinux1_x86_64"
 CUDNN = "import paddle; print(paddle.device.get_cudnn_version())"
 LOADS_CUDNN = """
 #include <dlfcn.h>
@@ -26,6 +26,7 @@ BORROW_NUMPY = (
     f"import sys\nsys.path.insert(0, {str(Path(numpy.__file__).parents[1])!r})\ndel "
     "sys.modules['numpy']\nimport numpy\ndel sys.path[0]\n"
 )
+_FOLDER = "bin" if ON_WINDOWS else "lib"
 NVIDIA = {
     "cuda-runtime": "11.8.89",
     "cublas": "11.11",
@@ -64,22 +65,28 @@ class Machine:
         site.publish(wheel("setuptools", "80"))
         for name, version in NVIDIA.items():
             library = name.removeprefix("cuda-").replace("runtime", "cudart")
-            path = f"nvidia/{name}/lib/lib{library}.so.11"
+            path = f"nvidia/{name}/{_FOLDER}/{library_name(library, '11')}"
             site.publish(wheel(f"nvidia-{name}-cu11", version, files={path: libraries["cudnn"]}))
         for version in ("8.9.6", "9.1.0"):
             site.publish(
                 wheel(
                     "nvidia-cudnn-cu11",
                     version,
-                    files={f"nvidia/cudnn/lib/libcudnn.so.{version[0]}": libraries["cudnn"]},
+                    files={
+                        f"nvidia/cudnn/{_FOLDER}/{library_name('cudnn', version[0])}": libraries[
+                            "cudnn"
+                        ]
+                    },
                 )
             )
         self.publish_paddle("2.6.1")
 
     def _make_environment(self, folder):
-        self.folder, self.python = folder, str(folder / "bin/python")
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-        self.packages = next(folder.glob("lib/*/site-packages"))
+        self.folder, self.python, self.packages = (
+            make_venv(folder),
+            program_in(folder),
+            folder / SITE,
+        )
 
     def another(self):
         """A new environment, with the same index and cache."""
@@ -113,7 +120,8 @@ class Machine:
     def pip(self, *arguments):
         env = {
             "PIP_INDEX_URL": f"{self.site.url}/simple",
-            "PIP_CONFIG_FILE": "/dev/null",
+            "PIP_CONFIG_FILE": os.devnull,
+            **(os.environ if ON_WINDOWS else {}),
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         }
         subprocess.run(
@@ -136,7 +144,9 @@ class Machine:
 @pytest.fixture(scope="session")
 def libraries(compile_library):
     return {
-        "phi": compile_library(LOADS_CUDNN, "-ldl", "-Wl,--enable-new-dtags,-rpath,$ORIGIN"),
+        "phi": b""
+        if ON_WINDOWS
+        else compile_library(LOADS_CUDNN, "-ldl", "-Wl,--enable-new-dtags,-rpath,$ORIGIN"),
         "cudnn": compile_library("long cudnnGetVersion() { return 8906; }"),
         "old cudnn": compile_library("long cudnnGetVersion() { return 7605; }"),
     }

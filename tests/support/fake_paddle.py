@@ -12,6 +12,9 @@ import numpy as np
 __version__ = "3"
 _FAULT = os.environ.get("FAKE_FAULT")
 _place = "cpu"
+_LIBS = os.path.join(os.path.dirname(__file__), "libs")
+if os.name == "nt":
+    os.environ["PATH"] = _LIBS + os.pathsep + os.environ["PATH"]
 if _FAULT == "import":
     raise ImportError("libgomp.so.1: cannot open shared object file: No such file or directory")
 
@@ -44,11 +47,16 @@ def _conv2d(image, kernel):
 
 
 def _cudnn_version():
-    return ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libs", "libphi.so")).cudnn_version()
+    if os.name != "nt":
+        return ctypes.CDLL(os.path.join(_LIBS, "libphi.so")).cudnn_version()
+    try:
+        return ctypes.CDLL("cudnn64_8.dll", winmode=0).cudnnGetVersion()
+    except OSError:
+        return -1
 
 
 def matmul(left, right):
-    linked = os.path.exists(os.path.join(os.path.dirname(__file__), "libs", "libcublas.so"))
+    linked = any("cublas" in name for name in os.listdir(_LIBS))
     if _place != "cpu" and (_FAULT == "any cublas" or (_FAULT == "system cublas" and not linked)):
         raise OSError("(External) CUBLAS error(1). [Hint: 'CUBLAS_STATUS_NOT_INITIALIZED'.]")
     return Tensor(left.values @ right.values)

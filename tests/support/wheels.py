@@ -66,7 +66,8 @@ def paddle_wheel(
         "paddle/__init__.py": (Path(__file__).parent / "fake_paddle.py").read_text(),
         "paddle/version/__init__.py": version_file
         + (f"compiled_cuda_archs = {list(declared)}\n" if declared and not cpu else ""),
-        "paddle/libs/libphi.so": library + (b"" if cpu else fatbin(archs) * 20),
+        f"paddle/libs/{'phi.dll' if 'win' in tag else 'libphi.so'}": library
+        + (b"" if cpu else fatbin(archs) * 20),
         **(files or {}),
     }
     return wheel("paddlepaddle" if cpu else "paddlepaddle-gpu", version, requires, members, tag)

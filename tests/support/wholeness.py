@@ -5,10 +5,12 @@ import csv
 import hashlib
 import os
 
+from tests.support.systems import SCRIPTS, SITE
+
 
 def whole_packages(venv):
     """Versions by name. Fails if a file is missing, is not its package's own, or has no package."""
-    site = next(venv.glob("lib/*/site-packages"))
+    site = venv / SITE
     versions, listed = {}, set()
     for info in site.glob("*.dist-info"):
         name, version = info.stem.split("-")
@@ -21,7 +23,7 @@ def whole_packages(venv):
                 with open(file, "rb") as stream:
                     found = base64.urlsafe_b64encode(hashlib.sha256(stream.read()).digest())
                 assert digest == f"sha256={found.decode().rstrip('=')}", f"{path} is another's"
-    for path in (*site.rglob("*"), *venv.glob("bin/tool*")):
+    for path in (*site.rglob("*"), *venv.glob(f"{SCRIPTS}/tool*")):
         if path.is_dir():
             assert any(path.iterdir()), f"{path} is an empty folder"
         elif path.suffix != ".pyc":

@@ -36,7 +36,7 @@ SENTENCES = {
     "outcome": "{each:and}",
     "name-it": "To let {names:and} change, add `{names:spaced}` to the requirements: {outcome}.",
     "not-strict": "Without --strict-pins: {outcome}.",
-    "unbounded": "Without the bound {requirement} from {origin}: {outcome}.",
+    "unbounded": "Without the bound {requirement} from {origin:phrase}: {outcome}.",
     "newer-driver": "With driver {version} or later: {outcome}.",
     "on-the-cpu": "If torch is to use only the CPU, --override {requirement} takes it regardless.",
     "override": 'With --override "{requirement}", against what a package says it needs: {outcome}.',

@@ -2,7 +2,6 @@
 
 SENTENCES = {
     "cpu-build": "This is the CPU build: it will not use a GPU.",
-    "inferred": "Its architectures are inferred, not read from the wheel: {basis}.",
     "unknown-driver": "The driver is not known. This build needs {needed}; --driver checks that.",
     "minor-compatible": "CUDA {cuda} runs on {driver} only through minor-version compatibility: code that is compiled at run time can fail with CUDA error 222.",
     "no-nccl": "The system has no libnccl.so, which training on several GPUs needs.",
@@ -21,7 +20,6 @@ SENTENCES = {
     "channel-for-paddle-only": "{url} is one of Paddle's channels, so it chooses Paddle's build. The other packages come from pip's usual index, which has them all.",
     "misfit": "{build} will not run on the GPU: it {reasons:clauses}.",
     "cpu-torch": "{build} will not use a GPU. PyTorch's own index has GPU builds: --torch-backend auto.",
-    "inferred-for": "The architectures of {build} are inferred, not read from the wheel: {basis}.",
     "unknown-kernels": "Which GPUs {build} has kernels for is not known.",
     "about": "{build}: {caution}",
     "kept-back": "{name} is held back to {chosen}: {newer} {reasons:clauses}.",
@@ -37,4 +35,7 @@ SENTENCES = {
     "backend-unused": "{build} stays, so --torch-backend changes nothing. To replace it, add torch to the requirements.",
     "unsupplied": "{build} needs the libraries of CUDA {major}, which neither this plan nor the system has, so it will not use the GPU. Its extras may bring them, as in onnxruntime-gpu[cuda,cudnn].",
     "not-looked-up": "Not looked up, and so not fitted to the GPUs and the driver, nor is any torch that they bring: {names:commas}.",
+    "inferred": "Which GPUs it runs on is inferred, not read from the wheel. The check after `paddle-fit install` settles it.",
+    "inferred-for": "Which GPUs {build} runs on is inferred, not read from the wheel.",
+    "basis": "Its kernels are known from: {basis:phrase}.",
 }

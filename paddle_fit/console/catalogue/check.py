@@ -18,7 +18,6 @@ SENTENCES = {
     "run-paddleclas": "PaddleClas",
     "run-paddleseg": "PaddleSeg",
     "stage-failed": "{stage} failed: {error}",
-    "wrong-values": "On {device}, the {test} is wrong: {detail}.",
     "no-cudnn": "Paddle cannot load cuDNN.",
     "timed-out": "{stage} did not finish in {seconds} seconds.",
     "killed": "{stage} crashed the process (signal {signal}).",
@@ -26,4 +25,7 @@ SENTENCES = {
     "compute-stage": "Computing with {module}",
     "sees-no-gpu": "Paddle sees a GPU, but {module} sees none.",
     "when-first": "With {first} imported first: {failure}",
+    "wrong-values": "On {device}, the {test:phrase} is wrong: {detail}.",
+    "gave": "gave {values}, not {expected}",
+    "placed-on": "the tensor is on {place}",
 }

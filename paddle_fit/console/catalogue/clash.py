@@ -1,7 +1,7 @@
 """Why requirements do not resolve."""
 
 SENTENCES = {
-    "asked": "{requirement} is asked for by {origin}",
+    "asked": "{requirement} is asked for by {origin:phrase}",
     "needs": "{who} needs {requirement}",
     "undeclared": "{who} needs {requirement}, undeclared: {why}",
     "unusable": "{who} cannot be used: {why}",
@@ -35,4 +35,5 @@ SENTENCES = {
     "years-back": "{name} {older} and before were not tried: they are years older than {newest}.",
     "through-torch": "{who} needs a torch that needs {requirement}",
     "no-torch-file": "{url} has no file for Python {python} on {system}. Check --torch-backend and --torch-index.",
+    "no-such-version": "The index has no {requirement} for Python {python} on {system}. Nearest: {nearest:and}.",
 }

@@ -81,4 +81,5 @@ SENTENCES = {
     "--format": "uv, poetry or conda.",
     "--write": "Merge the answer into pyproject.toml or environment.yml.",
     "lock": "Write requirements.lock, or with -o pylock.toml a PEP 751 lock; -o - prints it. In a project with [tool.paddle-fit], lock for all its targets.\n\n\b\nExample:\n  paddle-fit lock -r requirements.txt --gpu T4 --driver 535.54.03 --python-version 3.11",
+    "--lang": "The language of messages. Default: the locale's, or on Windows the display language.",
 }

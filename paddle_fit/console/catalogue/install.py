@@ -3,14 +3,12 @@
 SENTENCES = {
     "changes": "Changes in {place}:{changes:indented}\nTo download: {size:bytes}",
     "downloading": "Downloading",
-    "installing": "Installing {count} packages",
     "checking": "Checking the installation",
     "installed": "Installed {build}.",
     "there": "Nothing to install: {build} is there.",
     "passed-before": "Nothing to do: {build} is installed, and has passed its check.",
     "unchanged": "Nothing was changed.",
     "nothing-to-do": "Nothing to do.",
-    "linked": "Linked {count} CUDA libraries into paddle/libs.",
     "zlib": "zlib now loads before Paddle, which cures the inflateReset2 crash.",
     "needs-no-linking": "{build} needs no linking here.",
     "libraries-fail": "The CUDA libraries in use fail the check.",
@@ -38,4 +36,6 @@ SENTENCES = {
     "fails-alone": "{module} does not work even without Paddle, and this install did not touch it. {failure}",
     "imported-first": "{modules:and} must be imported before Paddle. A start-up hook now sees to that.",
     "managed": "{tool} manages this environment, and its next sync will undo these changes. `paddle-fit export --format {tool} --write` makes them last.",
+    "installing": "Installing {count} package(s)",
+    "linked": "Linked {count} CUDA libraries into paddle/libs.",
 }

@@ -30,7 +30,6 @@ SENTENCES = {
     "glibc-of-image": "The base image decides the glibc.",
     "glibc-of-image.hint": "Leave out --glibc.",
     "no-base-image": "No base image is known for {build} with --system-cuda.",
-    "cuda-10-images": "NVIDIA has deleted its images for CUDA 10.",
     "without-system-cuda": "Leave out --system-cuda.",
     "foreign-dockerfile": "{path} was not written by paddle-fit.",
     "foreign-dockerfile.hint": "Choose another folder, or use --step.",
@@ -58,4 +57,5 @@ SENTENCES = {
     "no-image-for": "{path} installs on none of the known base images.",
     "lock-for-an-image": "Lock for an image: paddle-fit dockerfile -o DIR, with the requirements.",
     "no-hash.hint": 'Pass --no-hashes, or use -o pylock.toml. In [tool.paddle-fit], these are no-hashes = true and output = "pylock.toml".',
+    "cuda-10-images": "None of NVIDIA's images that are known here has its CUDA and cuDNN; those for CUDA 10 have been deleted.",
 }

@@ -83,4 +83,13 @@ SENTENCES = {
     "gpu-of-a-mac": "A Mac has no NVIDIA GPU or driver.",
     "gpu-of-a-mac.hint": "Leave them out; or, for another machine, name its --platform.",
     "a-mac": "A Mac has no NVIDIA GPU.",
+    "gpu": "{name} (compute capability {capability})",
+    "some-gpu": "a GPU of compute capability {capability}",
+    "driver": "driver {version}",
+    "driver-of-level": "a CUDA {cuda} driver",
+    "unknown-driver": "an unknown driver",
+    "with-glibc": "{platform} with glibc {glibc}",
+    "without-a-gpu": "no GPU",
+    "gpus": "{gpus:and}",
+    "parts": "{parts:commas}",
 }

@@ -40,4 +40,6 @@ SENTENCES = {
     "invalid-url.hint": "Check its host name.",
     "may-be-incomplete": "{url} answered with a page that may be incomplete.",
     "cut-short": "{url} was cut short.",
+    "try-a-mirror": "Where PyPI is slow or blocked, as often in mainland China, pass --index-url with a mirror: {urls:or}",
+    "slow": "{host} gives only {rate:bytes} a second. {advice}",
 }

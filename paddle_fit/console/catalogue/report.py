@@ -57,4 +57,5 @@ SENTENCES = {
     "cache-in-use": "Waiting for a run that uses the cache.",
     "freed": "Freed {size:bytes}.",
     "beside": "Beside it: {build}",
+    "archs-now": "archs {archs}",
 }

@@ -1,8 +1,6 @@
 """Words that join others."""
 
 SENTENCES = {
-    "and": "{others} and {last}",
-    "or": "{others} or {last}",
     "sentence": "{clause}.",
     "sentences": "{each:spaced}",
     "lines": "{each:lines}",
@@ -14,4 +12,15 @@ SENTENCES = {
     "clauses": "{each:clauses}",
     "commas": "{each:commas}",
     "archs": "{archs:archs}",
+    "and": "{others:commas} and {last}",
+    "or": "{others:commas} or {last}",
+    "comma": ", ",
+    "semicolon": "; ",
+    "measured": "measured",
+    "declared": "declared",
+    "reported": "reported",
+    "inferred": "inferred",
+    "no-evidence": "none",
+    "current": "current",
+    "bundled": "bundled",
 }

@@ -94,7 +94,7 @@ def account(plan: Plan, steps: Sequence[Message], with_bounds: bool = False) -> 
         told.append(Message("report.chosen", build=build, source=build.source))
     else:
         told.append(Message("report.chosen-unconfirmed", build=build, source=build.source))
-    if build.is_gpu:
+    if build.is_gpu and coverage.evidence:
         told.append(Message("report.kernels", archs=coverage.archs, evidence=coverage.evidence))
     for other in _gpu_packages(plan):
         told.append(Message("report.beside", build=other))
@@ -140,7 +140,10 @@ def explain(result: Resolution | Refusal) -> Report:
         report = Report("", data, [result.message, *result.suggestions], status=1)
         verdicts, chosen = result.verdicts, None
     else:
-        report = Report("", plan_data(result), account(result.only, result.only.next_steps))
+        told, basis = account(result.only, result.only.next_steps), result.only.build.coverage.basis
+        if basis and result.only.build.is_gpu:
+            told.append(Message("caution.basis", basis=basis))
+        report = Report("", plan_data(result), told)
         verdicts, chosen = result.only.verdicts, result.only.paddle
     every = {**report.data, "candidates": [_candidate_data(fit) for fit in verdicts]}
     return report._replace(text=_candidates(verdicts, chosen), data=every)

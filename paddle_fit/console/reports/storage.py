@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from paddle_fit.console import grid
-from paddle_fit.console.report import Report, lines, table
+from paddle_fit.console.report import Report, lines, table, width_of
 from paddle_fit.console.reports.plans import build_data
 from paddle_fit.console.wording import say
 from paddle_fit.model.build import Build, Difference
@@ -46,7 +46,7 @@ def matrix_diff(found: Difference) -> Report:
         kernels = Message(
             "report.archs-by", archs=build.coverage.archs, evidence=build.coverage.evidence
         )
-        return f"archs {say(kernels)}" if field == "coverage" else field
+        return say(Message("report.archs-now", archs=kernels)) if field == "coverage" else field
 
     text = lines(
         *(f"+ {label(build)}" for build in found.added),
@@ -71,7 +71,8 @@ def _grid_text(drawn: grid.Grid, own: Sequence[Capability]) -> tuple[str, range]
             row[at] = f"[{row[at]}]"
     text = table([["", "", "", *generations], *rows])
     header = text.split("\n")[1]
-    return text, range(header.find("["), header.find("]") + 1) if own else range(0)
+    start, stop = (width_of(header.partition(bracket)[0]) for bracket in "[]")
+    return text, range(start, stop + 1) if own else range(0)
 
 
 def matrix_show(shown: Overview, markdown: bool = False) -> Report:
@@ -98,8 +99,15 @@ def matrix_list(found: Snapshots) -> Report:
         }
         for e in found.entries
     ]
+    names = {"current": Message("word.current"), "bundled": Message("word.bundled")}
     rows = [
-        [e["id"], e["created"], ", ".join(r for r in roles if e[r]), e["path"]] for e in entries
+        [
+            e["id"],
+            e["created"],
+            Message("word.commas", each=[names[r] for r in roles if e[r]]),
+            e["path"],
+        ]
+        for e in entries
     ]
     return Report(table(rows), {"snapshots": entries})
 
