@@ -3,9 +3,12 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+
+from tests.support.systems import program_in
 
 PRODUCT = (
     "import numpy, paddle; a = paddle.to_tensor(numpy.array([[1, 2], [3, 4]], 'float32'));"
@@ -15,7 +18,7 @@ PRODUCT = (
 
 class Venv:
     def __init__(self, folder):
-        self.folder, self.python = folder, str(folder / "bin/python")
+        self.folder, self.python = folder, program_in(folder)
 
     def run(self, *arguments):
         env = {key: value for key, value in os.environ.items() if key != "LD_LIBRARY_PATH"}
@@ -34,15 +37,18 @@ class Venv:
         return self.says(PRODUCT) == "[[7.0, 10.0], [15.0, 22.0]]"
 
 
+def python_of(version):
+    pyenv = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
+    found = pyenv[-1] if pyenv else shutil.which(f"python{version}")
+    return found or pytest.skip(f"needs Python {version}")
+
+
 @pytest.fixture
 def venv(tmp_path):
     made = []
 
-    def create(version):
-        pyenv = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
-        base = pyenv[-1] if pyenv else shutil.which(f"python{version}")
-        if not base:
-            pytest.skip(f"needs Python {version}")
+    def create(version=None):
+        base = python_of(version) if version else sys.executable
         made.append(tmp_path / f"venv{len(made)}")
         subprocess.run([base, "-m", "venv", made[-1]], check=True)
         return Venv(made[-1])
