@@ -68,7 +68,8 @@ def started(
     variables = {k: v for k, v in {**os.environ, **(env or {})}.items() if v is not None}
     with ExitStack() as tether:
         stdin = subprocess.DEVNULL
-        if tethered and os.path.exists(_SHELL):
+        # Windows may see a /bin/sh too, but gives it no group of its own to kill.
+        if tethered and sys.platform != "win32" and os.path.exists(_SHELL):
             command, stdin = (
                 [_SHELL, "-c", _WATCHER, "-", *command],
                 tether.enter_context(_lifeline()),

@@ -13,6 +13,7 @@ from tests.support.stack import (
     torch_pins,
     torch_wheel,
 )
+from tests.support.systems import TAG, only_on_linux, require_uv
 from tests.support.wheels import wheel
 
 T4_580, T4_535 = "--gpu T4 --driver 580.65.06", "--gpu T4 --driver 535.54.03"
@@ -25,7 +26,7 @@ def phi(compile_library):
 
 @pytest.fixture
 def shared(machine, phi):
-    publish_stack(machine.site, library=phi, requires=["numpy"])
+    publish_stack(machine.site, library=phi, requires=["numpy"], tag=TAG)
     return machine
 
 
@@ -53,7 +54,7 @@ def test_a_named_torch_that_is_installed_stays_where_it_can(shared):
 
 
 def test_where_torch_cannot_stay_it_stops_and_says_what_to_pass(machine, phi):
-    publish_stack(machine.site, ["13.0"], phi, ["numpy"])
+    publish_stack(machine.site, ["13.0"], phi, ["numpy"], TAG)
     machine.pip("install", "torch==2.8.0")
     before = machine.contents()
     result = machine.run("install --paddle 3 --yes", gpu=T4_580)
@@ -74,6 +75,7 @@ def test_a_package_that_needs_another_torch_does_not_replace_it(shared):
     assert "torch 2.8.0 is installed, and stays because it was not named." in result.json["reasons"]
 
 
+@only_on_linux("on Windows torch brings its libraries in its own folder")
 def test_paddle_2_shares_the_library_that_torch_has(machine):
     machine.site.publish(library_wheel("nvidia-curand-cu12==10.3.7.77"))
     machine.site.publish(torch_wheel("2.7.1", "12.6", [86], ["nvidia-curand-cu12==10.3.7.77"]))
@@ -94,6 +96,7 @@ def test_a_relaxed_answer_installs(shared, how):
     elif how == "pip":
         shared.pip("install", *flags)
     elif how == "uv":
+        require_uv()
         uv = [
             find_uv_bin(),
             "pip",
@@ -110,8 +113,9 @@ def test_a_relaxed_answer_installs(shared, how):
     assert shared.run("doctor", gpu=T4_535).causes == []
 
 
-def test_the_dockerfile_installs_without_resolving(shared, fit):
-    url = shared.site.url
+def test_the_dockerfile_installs_without_resolving(site, fit):
+    publish_stack(site)
+    url = site.url
     result = fit(
         f"dockerfile torch {T4_535} --python-version 3.11 --source {url}/stable/",
         "--index-url",
@@ -189,7 +193,7 @@ def test_a_torch_that_was_broken_before_does_not_fail_the_install(shared, monkey
 @pytest.mark.parametrize("backend", ["auto", "cu126"])
 def test_a_backend_replaces_a_named_torch_of_another_kind_with_its_family(shared, backend):
     for label, cuda in (("cpu", None), ("cu126", "12.6")):
-        made = torch_wheel(f"2.7.1+{label}", cuda, [75], torch_pins("2.7.1") * bool(cuda))
+        made = torch_wheel(f"2.7.1+{label}", cuda, [75], torch_pins("2.7.1") * bool(cuda), TAG)
         publish_for_backend(shared.site, label, made)
         publish_for_backend(
             shared.site, label, wheel("torchvision", f"0.22+{label}", ["torch==2.7.1"])
@@ -203,7 +207,7 @@ def test_a_backend_replaces_a_named_torch_of_another_kind_with_its_family(shared
 
 
 def test_raising_the_libraries_of_a_torch_that_stays_is_pointed_out(machine, phi):
-    publish_stack(machine.site, ["13.0"], phi, ["numpy"])
+    publish_stack(machine.site, ["13.0"], phi, ["numpy"], TAG)
     machine.pip("install", "torch==2.11.0")
     warnings = machine.run("install --dry-run", gpu=T4_580).json["warnings"]
     assert any(each.startswith("torch 2.11.0 gets newer libraries") for each in warnings)

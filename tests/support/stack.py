@@ -28,10 +28,11 @@ def library_wheel(pin):
 
 
 def torch_wheel(version, cuda, archs, requires=(), tag=TAG):
+    kernels = "torch_cuda.dll" if "win" in tag else "libtorch_cuda.so"
     files = {
         "torch/__init__.py": (Path(__file__).parent / "fake_torch.py").read_text(),
         "torch/version.py": f"from typing import Optional\ncuda: Optional[str] = {cuda!r}\n",
-        "torch/lib/libtorch_cuda.so": fatbin(archs) * 20 if cuda else b"",
+        f"torch/lib/{kernels}": fatbin(archs) * 20 if cuda else b"",
     }
     return wheel("torch", version, requires, files, tag)
 
@@ -41,15 +42,15 @@ def torch_pins(version):
     return [f"nvidia-cudnn-{suffix}=={cudnn}", f"nvidia-nccl-{suffix}=={nccl}"]
 
 
-def publish_stack(site, cudas=CUDAS, library=b"", requires=()):
+def publish_stack(site, cudas=CUDAS, library=b"", requires=(), tag=TAG):
     pins = {pin for each in (*CUDAS.values(), *map(torch_pins, TORCHES)) for pin in each}
     for pin in sorted(pins):
         site.publish(library_wheel(pin))
     for version, (cuda, archs, *_) in TORCHES.items():
-        site.publish(torch_wheel(version, cuda, archs, torch_pins(version)))
+        site.publish(torch_wheel(version, cuda, archs, torch_pins(version), tag))
     for cuda in cudas:
         needs = [*CUDAS[cuda], *requires]
-        made = paddle_wheel("3.6.0", cuda, "9.5.1", PADDLE_ARCHS[cuda], None, needs, TAG, library)
+        made = paddle_wheel("3.6.0", cuda, "9.5.1", PADDLE_ARCHS[cuda], None, needs, tag, library)
         site.publish_in_channel(f"cu{cuda.replace('.', '')}", made)
 
 
