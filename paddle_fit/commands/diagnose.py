@@ -22,7 +22,8 @@ def diagnose(options: Options, reporter: Reporter, log: IO[bytes]) -> Diagnosis:
     sources = open_sources(options, connect(options), reporter)
     diagnosis = diagnose_log(log, sources.builds.matrix)
     adviser = Adviser(diagnosis.facts, options, sources)
-    return diagnosis._replace(findings=[*map(adviser.with_commands, diagnosis.findings)])
+    findings = [*map(adviser.with_commands, diagnosis.findings)]
+    return Diagnosis(findings, diagnosis.facts, diagnosis.facts.missing(options))
 
 
 def diagnose_file(options: Options, reporter: Reporter, name: str) -> Diagnosis:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from string import Formatter
 from typing import Any
 
-from paddle_fit.console.language import in_english, translated
+from paddle_fit.console.language import in_english, is_translating, translated
 from paddle_fit.model.message import Message
 from paddle_fit.model.versions import Capability
 from paddle_fit.text import byte_size
+
+_WIDE = "[\u3000-\u9fff\uff00-\uffef]"
+_SEAM = "\0"
 
 
 def _joined(items: Iterable[object], id: str) -> str:
@@ -22,6 +26,10 @@ def _listing(items: Iterable[object], id: str) -> str:
     return say(Message(id, others=others, last=last) if others else last)
 
 
+def _spaced(items: Iterable[object]) -> str:
+    return "".join(each + " " * (not each.endswith("。")) for each in map(say, items)).rstrip(" ")
+
+
 def _archs(archs: Iterable[int]) -> str:
     return " ".join(str(Capability.from_arch(arch)) for arch in archs) or say(Message("word.none"))
 
@@ -30,9 +38,10 @@ _FORMATS: Mapping[str, Callable[[Any], str]] = {
     "and": lambda items: _listing(items, "word.and"),
     "or": lambda items: _listing(items, "word.or"),
     "commas": lambda items: _joined(items, "word.comma"),
+    "parts": lambda items: _joined(items, "word.pause"),
     "clauses": lambda items: _joined(items, "word.semicolon"),
     "phrase": lambda text: translated(say(text)),
-    "spaced": lambda items: " ".join(map(say, items)),
+    "spaced": _spaced,
     "lines": lambda items: "\n".join(map(say, items)),
     "indented": lambda items: "".join(f"\n  {say(item)}" for item in items),
     "unstopped": lambda sentence: say(sentence).rstrip(".。"),
@@ -44,6 +53,15 @@ _FORMATS: Mapping[str, Callable[[Any], str]] = {
 class _Formatter(Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         return _FORMATS[format_spec](value) if format_spec else say(value)
+
+
+def _filled(text: str, fields: Mapping[str, object]) -> str:
+    """Chinese sets a field off with spaces, unless the field turns out to be Chinese too."""
+    if not is_translating():
+        return _Formatter().vformat(text, (), fields)
+    marked = re.sub(f"(?<={_WIDE}) (?={{)|(?<=}}) (?={_WIDE})", _SEAM, text)
+    filled = _Formatter().vformat(marked, (), fields)
+    return re.sub(f"(?<={_WIDE}){_SEAM}(?={_WIDE})", "", filled).replace(_SEAM, " ")
 
 
 def template(id: str) -> str | None:
@@ -60,7 +78,7 @@ def say(value: object) -> str:
     text = template(value.id)
     if text is None:
         raise KeyError(f"the catalogue has no sentence for {value.id}")
-    return _Formatter().vformat(text, (), value.fields)
+    return _filled(text, value.fields)
 
 
 def hint_for(message: Message) -> str:

@@ -16,6 +16,7 @@ from paddle_fit.machine.smi import SeenGpu, parse_table
 from paddle_fit.model.build import CPU_PROJECT, GPU_PROJECT
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
+from paddle_fit.model.options import Options
 from paddle_fit.model.platform import LINUX, LINUX_AARCH64, WINDOWS, Platform
 from paddle_fit.model.target import Driver, Gpu
 from paddle_fit.model.versions import Capability, Dotted, dotted, optional_dotted
@@ -48,13 +49,12 @@ class LogFacts(NamedTuple):
     found_no_version: bool
     """Whether pip saw no version of Paddle at all."""
 
-    @property
-    def missing(self) -> list[Message]:
+    def missing(self, given: Options) -> list[Message]:
         known = {
-            Message("machine.the-gpu"): self.gpus or self.is_cpu,
-            Message("machine.the-driver"): self.driver != Driver() or self.is_cpu,
-            Message("machine.the-python"): self.python,
-            Message("machine.the-system"): self.platform,
+            Message("machine.the-gpu"): self.gpus or self.is_cpu or given.names_the_gpus,
+            Message("machine.the-driver"): self.driver != Driver() or self.is_cpu or given.driver,
+            Message("machine.the-python"): self.python or given.python_version,
+            Message("machine.the-system"): self.platform or given.platform,
             Message("machine.the-paddle"): self.paddle,
         }
         return [name for name, value in known.items() if not value]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
 from paddle_fit import facts
@@ -28,6 +28,8 @@ _GPU_CLUES = ("device", "smi", "listed_gpu")
 class Diagnosis(NamedTuple):
     findings: list[Finding]
     facts: LogFacts
+    unknown: Sequence[Message] = ()
+    """What neither the log nor a flag tells."""
 
 
 def target_of(seen: LogFacts) -> Target:

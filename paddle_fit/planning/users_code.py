@@ -60,7 +60,7 @@ def constrained(inputs: Inputs, program: Program | None) -> Inputs:
     if not (bound and bound.specifier):
         return inputs
     requirement = parse_requirement(f"paddleocr{bound.specifier}")
-    need = UserRequirement(requirement, f"--code, for {bound.edges[-1][1]}")
+    need = UserRequirement(requirement, f"--code: {bound.edges[-1][1]}")
     return inputs._replace(constraints=(*inputs.constraints, need))
 
 

@@ -73,7 +73,7 @@ def _claim(provider: Provider, dependency: Dependency, parents: Sequence[Candida
     if parents[0].option:  # One of the libraries that would serve Paddle.
         parents = [provider.first_needed_by[parents[0].key][1]]
     who: object = parents[0]
-    if len(parents) > 1:
+    if len(parents) > 1 and parents[0].release.exists:
         who = Message("clash.several-versions", first=parents[0], count=len(parents) - 1)
     if dependency.name == UNUSABLE:
         claim = Message("clash.unusable", who=who, why=dependency.why)

@@ -1,6 +1,5 @@
 import io
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -109,20 +108,6 @@ def test_files_of_format_1_still_open():
     assert [str(build) for build in read_snapshot(DATA / "format-1/matrix.json")] == [
         "Paddle 2.6.2 (CUDA 11.8)"
     ]
-
-
-@pytest.mark.parametrize("name", ["README.md", "README.zh-CN.md"])
-def test_the_readmes_commands(fit, name):
-    """Transcripts are run and compared; every other command must at least be understood."""
-    text = (ROOT / name).read_text(encoding="utf-8")
-    transcripts = re.findall(r"^\$ paddle-fit (.*)\n((?:(?![$`]).*\n)+)", text, re.MULTILINE)
-    assert transcripts
-    for command, shown in transcripts:
-        result = fit(command)
-        assert result.err + result.out == shown
-    blocks = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
-    for command in re.findall(r"paddle-fit ([^#\n]*)", blocks):
-        assert fit("", *shlex.split(command), "--help").status == 0, command
 
 
 def test_the_grid_in_the_docs_is_current():

@@ -70,3 +70,9 @@ def test_the_main_job(packages, venv, tmp_path, python, way):
     done = subprocess.run([*command, *JOB], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "2.6.2-cp312-cp312" in json.loads(done.stdout)["build"]["filename"]
+
+
+def test_the_wheel_speaks_chinese(packages, venv, monkeypatch):
+    (tool := venv()).pip("install", str(packages["wheel"]))
+    monkeypatch.setenv("PYTHONIOENCODING", "utf-8")
+    assert "飞桨" in tool.run("-m", "paddle_fit", "--help", "--lang", "zh").stdout

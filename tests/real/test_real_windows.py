@@ -55,3 +55,15 @@ def test_the_printed_command_runs_in_cmd(fit, venv):
     done = subprocess.run(["cmd", "/c", "install.bat"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
     assert env.computes() and env.says("import six; print(six.__version__)").startswith("1.")
+
+
+def test_replacing_packages_that_paddle_fit_has_loaded(venv):
+    """Two of them are DLLs, and it lives in the environment that it changes."""
+    env = venv()
+    env.pip("install", "--no-compile", str(Path(__file__).parents[2]))
+    older = ["isal==1.7.0", "charset-normalizer==3.4.0", "packaging==24.2"]
+    flags = ["--source", "pypi", "--allow-cpu", "--paddle", "2.6.2", "--python", env.python]
+    done = env.run("-m", "paddle_fit", "install", *older, *flags)
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert set(older) <= set(env.run("-m", "pip", "freeze").stdout.split())
+    assert env.run("-m", "paddle_fit", "doctor", *flags[:3], *flags[-2:]).returncode == 0

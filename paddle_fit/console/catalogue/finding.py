@@ -3,7 +3,7 @@
 SENTENCES = {
     "numbered": "{number}. [{cause}] {message}",
     "evidence": "   Evidence: {evidence}",
-    "fix": "   Fix: {fix}",
+    "fix": "   Fix: ",
     "none": "No problem found.",
     "none-in-log": "No installation problem was recognised in this log.",
     "log-lacks": "The log does not show {facts:or}.",
@@ -71,10 +71,10 @@ SENTENCES = {
     "fails-alone": "{module} fails even without Paddle.",
     "neither-order": "Paddle and {module} each work alone, but not in one process, in either order.",
     "one-order": "{first} must be imported before {second}.",
-    "alternative": "   Or: {alternative}",
+    "alternative": "   Or: ",
     "programs": "These work too:{programs:indented}",
     "sideline": "Warning: {failure:unstopped}. Nothing that is installed relies on that.",
     "code-lacks": "{name} {version} {lacks}.",
-    "the-code": "the names in its wheel",
+    "the-code": "the names that the installed release has",
     "foreseen": "{message} If that matters to you: {fix}",
 }

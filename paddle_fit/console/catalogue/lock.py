@@ -56,6 +56,6 @@ SENTENCES = {
     "image-needs-requirements.hint": "Lock to requirements.lock.",
     "no-image-for": "{path} installs on none of the known base images.",
     "lock-for-an-image": "Lock for an image: paddle-fit dockerfile -o DIR, with the requirements.",
-    "no-hash.hint": 'Pass --no-hashes, or use -o pylock.toml. In [tool.paddle-fit], these are no-hashes = true and output = "pylock.toml".',
+    "no-hash.hint": 'Pass --no-hashes, or use -o pylock.toml. In [tool.paddle-fit], write no-hashes = true, or else output = "pylock.toml".',
     "cuda-10-images": "None of NVIDIA's images that are known here has its CUDA and cuDNN; those for CUDA 10 have been deleted.",
 }

@@ -91,5 +91,5 @@ SENTENCES = {
     "with-glibc": "{platform} with glibc {glibc}",
     "without-a-gpu": "no GPU",
     "gpus": "{gpus:and}",
-    "parts": "{parts:commas}",
+    "parts": "{parts:parts}",
 }

@@ -38,8 +38,8 @@ SENTENCES = {
     "archs-by": "{archs:archs} ({evidence})",
     "no-gpu-code": "none: it has no GPU code",
     "undeclared": "not declared; measure it without --quick",
-    "exact-gpu": "Exact GPU only",
-    "narrower": "Narrower part",
+    "exact-gpu": "Kernels for exactly",
+    "narrower": "Part with fewer kernels",
     "part": "{name}: {archs:archs}",
     "or-later": "{version} or later",
     "between": "{first} or later, and below {limit}",
@@ -56,6 +56,6 @@ SENTENCES = {
     "limit": "limit",
     "cache-in-use": "Waiting for a run that uses the cache.",
     "freed": "Freed {size:bytes}.",
-    "beside": "Beside it: {build}",
+    "beside": "Also chosen: {build}",
     "archs-now": "archs {archs}",
 }

@@ -19,5 +19,5 @@ SENTENCES = {
     "suits-the-gpus": "pip does not know which release suits the GPUs, the driver and Paddle",
     "built-for-numpy-1": "with numpy 2, it cannot exchange arrays with numpy",
     "torch-abi": "it does not import beside an older torch",
-    "imports-it": "it imports it",
+    "imports-it": "it is imported, but not declared",
 }

@@ -23,4 +23,5 @@ SENTENCES = {
     "no-evidence": "none",
     "current": "current",
     "bundled": "bundled",
+    "pause": ", ",
 }

@@ -11,12 +11,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from paddle_fit.about import __version__
-from paddle_fit.console.report import Report, lines, said
+from paddle_fit.console.report import Report, lines, said, width_of
 from paddle_fit.console.reports.machines import machine
 from paddle_fit.console.reports.plans import build_data
 from paddle_fit.console.wording import say
 from paddle_fit.model.findings import Finding
 from paddle_fit.model.message import Message
+from paddle_fit.model.options import Options
 from paddle_fit.model.versions import optional_text
 
 if TYPE_CHECKING:
@@ -31,16 +32,17 @@ def findings_data(findings: Sequence[Finding]) -> list[dict[str, str]]:
     return [{key: say(value or "") for key, value in each._asdict().items()} for each in findings]
 
 
+def _hanging(label: Message, text: object) -> str:
+    return say(label) + say(text).replace("\n", "\n" + " " * width_of(say(label)))
+
+
 def findings_text(findings: Sequence[Finding]) -> str:
     return "\n".join(
         lines(
             Message("finding.numbered", number=number, cause=each.cause, message=each.message),
             each.evidence and Message("finding.evidence", evidence=each.evidence),
-            Message("finding.fix", fix=say(each.fix).replace("\n", "\n        ")),
-            each.alternative
-            and Message(
-                "finding.alternative", alternative=say(each.alternative).replace("\n", "\n      ")
-            ),
+            _hanging(Message("finding.fix"), each.fix),
+            each.alternative and _hanging(Message("finding.alternative"), each.alternative),
         )
         for number, each in enumerate(findings, 1)
     )
@@ -162,7 +164,7 @@ def diagnose(found: Diagnosis) -> Report:
     seen = found.facts
     text = lines(
         findings_text(found.findings) or Message("finding.none-in-log"),
-        found.findings and seen.missing and Message("finding.log-lacks", facts=seen.missing),
+        found.findings and found.unknown and Message("finding.log-lacks", facts=found.unknown),
     )
     facts = {
         "gpus": [str(gpu.capability) for gpu in seen.gpus],
@@ -177,6 +179,6 @@ def diagnose(found: Diagnosis) -> Report:
     data = {
         "findings": findings_data(found.findings),
         "facts": facts,
-        "missing": said(seen.missing),
+        "missing": said(seen.missing(Options())),
     }
     return Report(text, data, status=int(bool(found.findings)))
