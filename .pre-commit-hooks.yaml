@@ -4,4 +4,4 @@
   entry: paddle-fit lock --check
   language: python
   pass_filenames: false
-  files: (^|/)(pyproject\.toml|uv\.toml|pylock.*\.toml|environment\.ya?ml|(requirements|constraints).*\.(txt|in|lock))$|^machines/
+  files: (^|/)(pyproject\.toml|uv\.toml|pylock.*\.toml|environment\.ya?ml|\.python-version|.*\.lock|(requirements|constraints).*\.(txt|in))$|^machines/

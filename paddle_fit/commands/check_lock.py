@@ -11,6 +11,7 @@ from paddle_fit.events import Reporter
 from paddle_fit.formats.lockfile import LOCK_NAME
 from paddle_fit.locking import project_files
 from paddle_fit.locking.checking import problems_of
+from paddle_fit.locking.drift import changed_settings, disagreements
 from paddle_fit.locking.project_plans import Site, joined, sites_of
 from paddle_fit.locking.remembering import context_of_lock, remembered_targets
 from paddle_fit.model.message import Message, Words
@@ -41,10 +42,11 @@ def check_lock(
         return LockCheck([path], [Message("lock.absent", path=path)])
     recipe = recipe_of_lock(given, project, path, Reporter(), strict=False)
     context = with_its_python(context_of_lock(given, recipe, path, reporter), recipe.names)
-    return LockCheck([path], problems_of(path, context, recipe.names))
+    changed = list(changed_settings(path, recipe, options)) if project and not any(names) else []
+    return LockCheck([path], [*changed] or problems_of(path, context, recipe.names))
 
 
-def _problems(path: Path, sites: Sequence[Site]) -> Iterator[Words]:
+def _problems(path: Path, sites: Sequence[Site], given: Options) -> Iterator[Words]:
     remembered = remembered_targets(path)
     for site in sites:
         before, now = [str(e) for e in remembered if e.label in site.names], site.context.group
@@ -53,7 +55,8 @@ def _problems(path: Path, sites: Sequence[Site]) -> Iterator[Words]:
             return
     together = joined(sites)
     for site in [together] if together else sites:
-        for problem in problems_of(path, site.context, site.recipe.names):
+        changed = list(changed_settings(path, site.recipe, given))
+        for problem in changed or problems_of(path, site.context, site.recipe.names):
             yield Message("project.in-lock", path=path, problem=problem)
 
 
@@ -64,9 +67,12 @@ def _check_targets(project: Project, given: Recipe, base: Path, reporter: Report
     problems: list[Words] = [
         Message("project.no-lock-for", name=name) for name in project.targets if name not in locked
     ]
+    in_use = []
     for lock in locks:
         own = [site for site in sites if site.names[0] in lock.names]
         gone = [name for name in lock.names if name not in project.targets]
         problems += [Message("project.stale-lock", path=lock.path, name=name) for name in gone]
-        problems += _problems(lock.path, own) if own else ()
+        problems += _problems(lock.path, own, given.options) if own else ()
+        in_use += [(lock, site.context) for site in own[:1]]
+    problems = problems or list(disagreements(in_use))
     return LockCheck([lock.path for lock in locks], problems)

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-
-from packaging.version import InvalidVersion, Version
 
 from paddle_fit.errors import BadInput
 from paddle_fit.events import Reporter
 from paddle_fit.exporting.answer import Answer
 from paddle_fit.exporting.conda import can_share_a_file, write_conda
+from paddle_fit.exporting.earlier import exported_versions, files_beside, versions_locked_by
 from paddle_fit.exporting.poetry import write_poetry
 from paddle_fit.exporting.toml_editing import edited
 from paddle_fit.exporting.uv import write_uv
+from paddle_fit.exporting.whole_project import paddles_extras, plan_within_the_project
 from paddle_fit.files import read_text, write_atomically
 from paddle_fit.formats.lockfile import LOCK_NAME
 from paddle_fit.locking import project_files
@@ -25,9 +24,10 @@ from paddle_fit.locking.project_plans import Part, Site, Upgrades, plan_sites, s
 from paddle_fit.locking.remembering import context_of_lock
 from paddle_fit.manifests.conda import ENVIRONMENT_FILES, is_environment_file
 from paddle_fit.manifests.documents import PYPROJECT, document_at
-from paddle_fit.manifests.marks import ADDED, added_lines
+from paddle_fit.manifests.marks import with_mark
 from paddle_fit.manifests.pyproject import has_dependencies
-from paddle_fit.model.build import PROJECTS, release_of
+from paddle_fit.manifests.uv_sources import workspace_of
+from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.dependency import PADDLE
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
@@ -39,9 +39,7 @@ from paddle_fit.planning.requests import with_its_python
 
 UV, POETRY, CONDA = TOOLS = ("uv", "poetry", "conda")
 _WHAT = Message("manifest.project-file")
-_GENERATED = f"# Written by `paddle-fit export` from {{}}. Make your changes there.{ADDED}\n"
-_PIN = r"""([\w.-]+)(?:\[.*?\])?(?:==| = \{ ?version = ")([\w.!+]+)"""
-_PADDLES_FILE = r"/(paddlepaddle)(?:_gpu)?-(\d[\w.]*)-"
+_GENERATED = "# Written by `paddle-fit export` from {}. Make your changes there."
 
 
 class File(NamedTuple):
@@ -76,40 +74,36 @@ def export(
     upgrades = Upgrades(upgrade, upgrade_package)
     freed = {canonical(re.split(r"[^\w.-]", each)[0]) for each in upgrade_package}
     freed |= {PADDLE} if freed & set(PROJECTS) else set()
-    earlier = [each for each in _earlier_versions(tool, home) if not freed & each.keys()]
-    answer = Answer(_parts(Recipe(names, options), home, upgrades, earlier, reporter))
+    earlier = [*exported_versions(home), *(versions_locked_by(tool) if tool != CONDA else ())]
+    earlier = [each for each in earlier if not freed & each.keys()]
+    parts = _parts(Recipe(names, options), home, upgrades, earlier, reporter)
+    choosing = paddles_extras(document_at(home)) if tool != CONDA else set()
+    answer = Answer(parts, choosing)
+    if answer.extras and (emptied := sorted(choosing - set(answer.extras))):
+        reporter.warn(Message("export.emptied-extras", names=emptied, extras=answer.extras))
     files = list(_files(tool, answer, home, text))
     for file in files if write else ():
         if file.is_changed:
             write_atomically(file.path, _as_it_was_saved(file))
+    for path in files_beside(home) if write and tool == CONDA else ():
+        if path not in (file.path for file in files) and _is_generated(path):
+            path.unlink()
+            reporter.notice(Message("project.removed", path=path))
     return Export(tool, answer, files, write)
 
 
+def _is_generated(path: Path) -> bool:
+    return read_text(path, _WHAT).startswith(_GENERATED.partition("{")[0])
+
+
 def _home(tool: str, names: InputNames) -> Path:
+    if tool == UV and (root := workspace_of(Path())) and root != Path.cwd():
+        raise BadInput(Message("export.workspace-member", root=root))
     if tool != CONDA:
         return Path(PYPROJECT)
     named = (each for each in names.files if is_environment_file(each))
     present = (each for each in ENVIRONMENT_FILES if Path(each).exists())
     return Path(next(named, None) or next(present, ENVIRONMENT_FILES[0]))
-
-
-def _earlier_versions(tool: str, home: Path) -> Iterator[Versions]:
-    """Those of the last export, then those of the tool's own lock, so that few need move."""
-    files = [home, *sorted(home.parent.glob(f"{home.stem}.*{home.suffix}"))]
-    lines = "\n".join(
-        e for file in files if file.exists() for e in added_lines(read_text(file, _WHAT))
-    )
-    pairs = [*re.findall(_PADDLES_FILE, lines), *re.findall(_PIN, lines)]
-    if tool != CONDA:
-        with suppress(BadInput):  # It may be half merged, and the tool will make it again.
-            packages = document_at(Path(f"{tool}.lock")).tables("package")
-            pairs += [(each.get("name", ""), each.get("version", "")) for each in packages]
-    for name, version in pairs:
-        with suppress(InvalidVersion):
-            is_paddle = canonical(name) in PROJECTS
-            yield (
-                {PADDLE: release_of(version)} if is_paddle else {canonical(name): Version(version)}
-            )
 
 
 def _with_its_own_file(recipe: Recipe, home: Path) -> Recipe:
@@ -128,18 +122,20 @@ def _parts(
     given: Recipe, home: Path, upgrades: Upgrades, earlier: Sequence[Versions], reporter: Reporter
 ) -> list[Part]:
     project = current_project(reporter)
+    is_locked_whole = home.name == PYPROJECT
+    plan = partial(plan_within_the_project, document_at(home)) if is_locked_whole else plan_sites
     base = project_files.base_path(project, None) if project else Path(LOCK_NAME)
     locks = project_files.locks_at(base)
     if project and project.targets and not given.options.names_the_gpus:
         recipes = project.recipes(given, project_files.remembered_flags(given, locks))
         sites = sites_of({k: _with_its_own_file(v, home) for k, v in recipes.items()}, reporter)
-        return plan_sites(sites, locks, upgrades, None, earlier)
+        return plan(sites, locks, upgrades, None, earlier)
     recipe = _with_its_own_file(
         told(given, project.under(given), reporter) if project else given, home
     )
     lock = base if base.is_file() and not locks else None
     context = with_its_python(context_of_lock(recipe, recipe, lock, reporter), recipe.names)
-    return plan_sites([Site([], recipe, context)], (), upgrades, lock, earlier)
+    return plan([Site([], recipe, context)], (), upgrades, lock, earlier)
 
 
 def _files(tool: str, answer: Answer, home: Path, text: str) -> Iterator[File]:
@@ -153,11 +149,9 @@ def _files(tool: str, answer: Answer, home: Path, text: str) -> Iterator[File]:
     else:
         for part in answer.parts:
             path = project_files.path_for(home, part.site.names[0])
-            before, heading = (
-                read_text(path, _WHAT) if path.exists() else "",
-                _GENERATED.format(home.name if text else PYPROJECT),
-            )
-            if before and not before.startswith(_GENERATED.partition("{")[0]):
+            before = read_text(path, _WHAT) if path.exists() else ""
+            heading = with_mark(_GENERATED.format(home.name if text else PYPROJECT)) + "\n"
+            if before and not _is_generated(path):
                 raise BadInput(Message("export.foreign-file", path=path))
             merged = heading + write_conda(text, Answer([part]), str(home), home.parent)
             yield File(path, merged, merged != before, part.site.names)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from paddle_fit.errors import BadInput
 from paddle_fit.events import Reporter
 from paddle_fit.formats.lockfile import LOCK_NAME, Lock, pylock, requirements_lock
+from paddle_fit.formats.lockreader import read_record
 from paddle_fit.locking.contents import command_line, lock_for
 from paddle_fit.locking.earlier import keeping_pins
 from paddle_fit.locking.outputs import require_a_lock_or_nothing, require_not_an_input, write_lock
@@ -48,15 +49,21 @@ def lock(
     options: Options, reporter: Reporter, names: InputNames, settings: Settings
 ) -> list[Locked]:
     given, project = Recipe(names, options), current_project(reporter)
-    if project:
-        from paddle_fit.commands import lock_project
+    if not project:
+        return [_lock_one(given, None, reporter, settings)]
+    from paddle_fit.commands import lock_project
 
-        settings = settings._replace(no_hashes=settings.no_hashes or project.has_no_hashes)
-        if project.targets and not options.names_the_gpus:
-            return lock_project.lock_targets(project, given, reporter, settings)
+    settings = settings._replace(no_hashes=settings.no_hashes or project.has_no_hashes)
+    if settings.writes:
+        lock_project.require_its_own_inputs(project, given, settings)
+    if project.targets and not options.names_the_gpus:
+        locked = lock_project.lock_targets(project, given, reporter, settings)
+    else:
+        project.target_named_in(options)  # A mistyped name is the first thing to hear of.
         settings = lock_project.for_one_machine(project, reporter, settings)
-    output = (settings.output or Path(LOCK_NAME)) if settings.writes else None
-    return [_lock_one(given, project, reporter, output, settings)]
+        locked = [_lock_one(given, project, reporter, settings)]
+    lock_project.warn_of_a_stale_export(locked, reporter)
+    return locked
 
 
 def recipe_of_lock(
@@ -74,12 +81,12 @@ def recipe_of_lock(
 
 
 def _lock_one(
-    given: Recipe,
-    project: Project | None,
-    reporter: Reporter,
-    output: Path | None,
-    settings: Settings,
+    given: Recipe, project: Project | None, reporter: Reporter, settings: Settings
 ) -> Locked:
+    output = (settings.output or Path(LOCK_NAME)) if settings.writes else None
+    is_elsewhere = output and output.is_file() and output.resolve().parent != Path.cwd()
+    if output and is_elsewhere and not project and "project" in read_record(output):
+        raise BadInput(Message("project.not-from-here", path=output))
     as_pylock, no_hashes = is_pylock(output), settings.no_hashes
     names, options = recipe = recipe_of_lock(given, project, output, reporter, strict=True)
     context = with_its_python(context_of_lock(given, recipe, output, reporter), names)

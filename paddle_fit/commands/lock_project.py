@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
 from paddle_fit.commands.lock import Locked, Settings, is_pylock, lock_command, text_of
 from paddle_fit.errors import BadInput
 from paddle_fit.events import Reporter
+from paddle_fit.exporting.earlier import exported_versions
 from paddle_fit.formats.pip_command import flags_added
 from paddle_fit.locking import project_files
 from paddle_fit.locking.contents import lock_for
 from paddle_fit.locking.outputs import require_a_lock_or_nothing, require_not_an_input, write_lock
 from paddle_fit.locking.project_plans import Upgrades, plan_sites, sites_of
 from paddle_fit.locking.record import recorded
+from paddle_fit.manifests.conda import ENVIRONMENT_FILES
+from paddle_fit.manifests.documents import PYPROJECT
 from paddle_fit.manifests.table import Project
 from paddle_fit.model.message import Message
 from paddle_fit.model.names import Recipe
+from paddle_fit.model.plan import differences, gathered
 
 
 def for_one_machine(project: Project, reporter: Reporter, settings: Settings) -> Settings:
@@ -27,7 +36,7 @@ def for_one_machine(project: Project, reporter: Reporter, settings: Settings) ->
         and locks
         and output in (*(each.path for each in locks), project_files.base_path(project, output))
     ):
-        raise BadInput(Message("project.would-replace", path=output))
+        raise BadInput(Message("project.would-replace", paths=[each.path for each in locks]))
     if project.targets:
         reporter.notice(Message("project.flags-replace-targets"))
     return settings._replace(output=output)
@@ -57,6 +66,7 @@ def lock_targets(
     command = lock_command(
         added._replace(options=added.options._replace(python=None)), base, no_hashes
     )
+    by_flag, differing = no_hashes and not project.has_no_hashes, differences(e.plan for e in parts)
     for part in parts:
         (names, recipe, context), request, sources, _ = part
         path = project_files.path_for(base, names[0]) if len(parts) > 1 else base
@@ -65,7 +75,7 @@ def lock_targets(
         contents = lock_for(
             part.resolution, request, sources, recipe, command, path, no_hashes, as_pylock
         )
-        record = project_files.project_record(names, added, base, no_hashes)
+        record = project_files.project_record(names, added, base, by_flag, differing)
         contents = contents._replace(made_from={**contents.made_from, "project": record})
         written.append(Locked(part.resolution, text_of(contents, path, True), path, names))
     if not settings.writes:
@@ -84,3 +94,23 @@ def lock_targets(
     if other_lock and len(parts) > 1:
         reporter.warn(Message("project.left-behind", path=other_lock))
     return written
+
+
+def require_its_own_inputs(project: Project, given: Recipe, settings: Settings) -> None:
+    """Named inputs take the place of the project's, which its locks must not lose."""
+    base, named = project_files.base_path(project, None), set(map(Path, given.names.files))
+    is_the_projects = project_files.base_path(project, settings.output).resolve() == base.resolve()
+    is_locked = base.is_file() or project_files.locks_at(base)
+    lost = [each for each in project.files if Path(each) not in named]
+    if (named or given.names.arguments) and lost and is_the_projects and is_locked:
+        raise BadInput(Message("project.would-lose", files=lost))
+
+
+def warn_of_a_stale_export(locked: Sequence[Locked], reporter: Reporter) -> None:
+    now = gathered(each.resolution.only.versions for each in locked)
+    for home in map(Path, (PYPROJECT, *ENVIRONMENT_FILES)):
+        before = gathered(exported_versions(home))
+        if any(
+            n in now and not {Version(v.public) for v in e} & {*now[n]} for n, e in before.items()
+        ):
+            reporter.warn(Message("project.stale-export", path=home))

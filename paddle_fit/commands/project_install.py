@@ -7,12 +7,15 @@ from pathlib import Path
 
 from paddle_fit.errors import BadInput, PaddleFitError
 from paddle_fit.events import Reporter
+from paddle_fit.formats.lockreader import read_record
 from paddle_fit.locking.checking import problems_of
+from paddle_fit.locking.drift import changed_settings
 from paddle_fit.locking.fitting import Offer, offer_that_fits
 from paddle_fit.locking.project_files import ProjectLock, base_path, locks_at
 from paddle_fit.locking.project_plans import sites_of, without_the_machine
 from paddle_fit.locking.remembering import remembered_targets
 from paddle_fit.manifests.table import Project
+from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message, Words
 from paddle_fit.model.names import InputNames, Recipe
 from paddle_fit.model.options import MACHINE_FIELDS, Options
@@ -27,19 +30,34 @@ def in_project(
 ) -> tuple[Recipe, Path | None]:
     """What to install, and from which lock."""
     recipe = project.under(given, for_this_machine=True)
-    if lock or any(given.names):
-        return told(given, recipe._replace(names=given.names) if lock else recipe, reporter), lock
-    base = base_path(project, None)
+    if lock:
+        return told(given, recipe._replace(names=given.names), reporter), lock
+    base, beside = base_path(project, None), InputNames(constraints=given.names.constraints)
+    is_locked = base.is_file() or bool(locks_at(base))
+    if given.names.arguments or given.names.files:
+        if is_locked:
+            reporter.warn(Message("project.locks-not-used"))
+        return told(given, recipe, reporter), None
+    if not is_locked and (any(given.names) or not project.targets):
+        return told(given, recipe, reporter), None
     if not project.targets:
-        taken = recipe._replace(names=InputNames()) if base.is_file() else recipe
-        if base.is_file():
-            reporter.notice(Message("project.taking-the-only", path=base))
-        return told(given, taken, reporter), base if base.is_file() else None
+        _require_parts_in(base, given.names)
+        reporter.notice(Message("project.taking-the-only", path=base))
+        return told(given, recipe._replace(names=beside), reporter), base
     offer = _offer(project, given, recipe.options, locks_at(base), reporter, describe)
+    _require_parts_in(offer.lock.path, given.names)
     reporter.notice(Message("project.taking", path=offer.lock.path, names=offer.lock.names))
     if problem := _first_problem(project, offer, given):
         reporter.warn(Message("project.lock-is-old", path=offer.lock.path, problem=problem))
-    return Recipe(InputNames(), offer.options), offer.lock.path
+    return Recipe(beside, offer.options), offer.lock.path
+
+
+def _require_parts_in(lock: Path, names: InputNames) -> None:
+    record = read_record(lock)
+    for key, asked in (("extra", names.extras), ("group", names.groups)):
+        for name in asked:
+            if canonical(name) not in map(canonical, record.get(f"{key}s", ())):
+                raise BadInput(Message("project.part-not-locked", path=lock, key=key, name=name))
 
 
 def _offer(
@@ -70,7 +88,8 @@ def _first_problem(project: Project, offer: Offer, given: Recipe) -> Words:
     recipes = project.recipes(Recipe(InputNames(), Options(**sources)), offer.lock.given)
     try:
         (site,) = sites_of({offer.target.label: recipes[offer.target.label]}, Reporter())
-        return next(iter(problems_of(offer.lock.path, site.context, site.recipe.names)), "")
+        changed = next(changed_settings(offer.lock.path, site.recipe, given.options), "")
+        return changed or (*problems_of(offer.lock.path, site.context, site.recipe.names), "")[0]
     except BadInput as error:
         return error.cause
     except PaddleFitError:  # The install itself will meet the same fault, or not need it.

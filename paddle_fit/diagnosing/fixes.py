@@ -66,12 +66,9 @@ def with_commands(
             return own
         exporting = ("paddle-fit", "export", "--format", manager.tool, "--write")
         freed = [word for each in words[1:] for word in ("-P", each) if words[0] == "install"]
-        steps = [
-            Command((*exporting, *freed, *flags(given)), style),
-            *(Command(tuple(each), style) for each in manager.sync),
-            Command(("paddle-fit", "link", *flags(_for_linking(options))), style),
-        ]
-        return Message("fix.in-the-project", tool=manager.tool, folder=manager.folder, steps=steps)
+        # Only the export knows which extras the sync needs.
+        first = Command((*exporting, *freed, *flags(given)), style)
+        return Message("fix.in-the-project", tool=manager.tool, folder=manager.folder, first=first)
 
     def fix_for(finding: Finding) -> Fix:
         if manager and isinstance(finding.fix, Command):

@@ -16,10 +16,6 @@ class Manager(NamedTuple):
     """As ``export --format`` names it."""
     folder: Path
 
-    @property
-    def sync(self) -> list[list[str]]:
-        return [["uv", "sync"]] if self.tool == "uv" else [["poetry", "lock"], ["poetry", "sync"]]
-
 
 def _installers(inventory: Inventory) -> Iterator[str]:
     for each in inventory.own:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,32 +100,43 @@ def pins_of(part: Part) -> list[Pin]:
     return [_pin(release, part) for release in part.plan.releases]
 
 
+def _extras_for(parts: Sequence[Part], paddles_extras: Collection[str]) -> dict[str, str]:
+    """Each target's: the project's own if those tell the parts apart, or else its name."""
+    own = [[e for e in part.site.recipe.names.extras if e in paddles_extras] for part in parts]
+    are_apart = all(len(e) == 1 and own.count(e) == 1 for e in own)
+    return {
+        name: extras[0] if are_apart else name
+        for part, extras in zip(parts, own)
+        for name in part.site.names or [""]
+    }
+
+
 class Answer:
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[Part], paddles_extras: Collection[str] = ()) -> None:
+        """``paddles_extras`` are those by which the project chooses a Paddle already."""
         self.parts = parts
         self.places = list(dict.fromkeys(place_of(part.plan) for part in parts))
         self.pins: dict[Pin, list[Place]] = {}
         self.rivals: list[list[str]] = []
-        """Targets that no marker tells apart, and that differ. Each is an extra."""
+        """The extras of targets that no marker tells apart, and that differ."""
+        self.extra_of: dict[str, str] = {}
         for place in self.places:
-            alike = {
-                n: pins_of(e)
-                for e in parts
-                if place_of(e.plan) == place
-                for n in e.site.names or [""]
-            }
+            there = [each for each in parts if place_of(each.plan) == place]
+            extras = _extras_for(there, paddles_extras)
+            alike = {extras[n]: pins_of(e) for e in there for n in e.site.names or [""]}
             common = set.intersection(*map(set, alike.values()))
             for name, pins in alike.items():
                 for pin in pins:
                     here = place if pin in common else place._replace(extra=name)
                     self.pins[pin] = [*dict.fromkeys([*self.pins.get(pin, ()), here])]
             if any(set(pins) != common for pins in alike.values()):
-                self.rivals.append(list(alike))
+                self.rivals += [list(alike)] * (list(alike) not in self.rivals)
+                self.extra_of.update(extras)
         self.pins = dict(sorted(self.pins.items()))
 
     @property
     def extras(self) -> list[str]:
-        return [name for names in self.rivals for name in names]
+        return list(dict.fromkeys(self.extra_of.values()))
 
     def by_extra(self) -> Iterator[tuple[Pin, str, list[Place]]]:
         for pin, places in self.pins.items():

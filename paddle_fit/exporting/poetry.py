@@ -36,14 +36,13 @@ def _choice(
 ) -> dict[str, Any]:
     marker = marker_for(places)
     if extra:
-        rivals = next(names for names in answer.rivals if extra in names)
+        rivals = dict.fromkeys(e for names in answer.rivals if extra in names for e in names)
         marker += "".join(f" and extra {'=' if e == extra else '!'}= '{e}'" for e in rivals)
-    is_everywhere = places == answer.places and len({each.python for each in places}) == 1
     return {
         **(pin.location(folder) if pin.url else {"version": pin.version}),
         **({"extras": list(pin.extras)} if pin.extras else {}),
         **({"develop": True} if pin.editable else {}),
-        **({"python": f"{places[0].python}.*"} if is_everywhere else {"markers": marker}),
+        "markers": marker,  # Poetry solves for every system, and the pin is for these.
     }
 
 

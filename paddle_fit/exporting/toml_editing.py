@@ -11,9 +11,9 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array
 
 from paddle_fit.errors import BadInput
-from paddle_fit.manifests.documents import PYPROJECT, parse_toml
+from paddle_fit.manifests.documents import PYPROJECT, parse_toml, users_document
 from paddle_fit.manifests.manifest import requirement_in
-from paddle_fit.manifests.marks import ADDED, marked, users_text
+from paddle_fit.manifests.marks import TO_BE_MARKED, marked, users_text
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
@@ -57,9 +57,10 @@ class Editor:
     def extend(self, keys: tuple[str, ...], values: list[Any]) -> None:
         array = self._array(*keys) if values else None
         if array is not None and not self._is_preparing:
-            if not array:
-                array.multiline(True)
-            array.extend(map(_inline, values))
+            # With its comma, or the next tool to add an item would move our mark to that.
+            indent = re.search(r"\n([ \t]+)[^\s\]]", array.as_string())
+            for value in values:
+                array.add_line(_inline(value), indent=indent[1] if indent else "    ")
 
     def set(self, keys: tuple[str, ...], value: Any) -> None:
         table = self.table(*keys[:-1])
@@ -108,12 +109,13 @@ def _inline(value: Any, is_outermost: bool = False) -> Any:
         array.extend(map(_inline, value))
         if is_outermost and value:
             # Marked at once, or its bracket could be taken for one of the user's.
-            array.multiline(True).comment(ADDED.strip())
+            array.multiline(True).comment(TO_BE_MARKED)
         return array
     return value
 
 
 def edited(text: str, edit: Callable[[Editor], None]) -> str:
+    users_document(text, PYPROJECT)
     text = users_text(text)
     try:
         edit(preparing := Editor(text + "\n" * (text[-1:] not in "\n"), is_preparing=True))

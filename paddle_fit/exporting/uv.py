@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+from packaging.markers import Marker
 
 from paddle_fit.errors import NothingFits
 from paddle_fit.exporting.answer import Answer, Pin, Place, marker_for, path_from
@@ -12,9 +14,11 @@ from paddle_fit.exporting.toml_editing import Editor, ensure_a_project
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
+from paddle_fit.model.tags import markers
 from paddle_fit.model.urls import is_remote, local_path
 from paddle_fit.model.versions import dotted
 from paddle_fit.stack.torch_builds import TORCH_FAMILY
+from paddle_fit.text import one_line
 
 _UV = ("tool", "uv")
 _GROUP = "paddle-fit"
@@ -62,6 +66,15 @@ def _add_indexes(editor: Editor, answer: Answer, folder: Path) -> None:
             editor.set((*_UV, key), places[0] if key == "index-url" else places)
 
 
+def _require_a_target_for_each(environments: str | Sequence[str], answer: Answer) -> None:
+    for marker in [environments] if isinstance(environments, str) else environments:
+        if not any(Marker(marker).evaluate(markers(each.plan.group)) for each in answer.parts):
+            raise NothingFits(
+                Message("export.environment-without-target", marker=one_line(marker, 100)),
+                suggestions=[Message("export.add-a-target")],
+            )
+
+
 def write_uv(editor: Editor, answer: Answer, folder: Path) -> None:
     ensure_a_project(editor, folder.resolve().name)
     declared, uv = editor.declared(), editor.find(*_UV)
@@ -70,8 +83,7 @@ def write_uv(editor: Editor, answer: Answer, folder: Path) -> None:
     sourced = set(map(canonical, uv.get("sources", ()))) | {n for n, url in declared.items() if url}
     by_address = {each.name for p in answer.parts for each, _ in p.plan.edges if each.url}
     needed = answer.undeclared | (answer.asked_for - declared.keys())
-    # uv would resolve for every system, where the answer is for the targets'.
-    is_confined = "environments" not in uv
+    _require_a_target_for_each(uv.get("environments", ()), answer)
     lists: dict[str, list[str]] = {extra: [] for extra in ("", *answer.extras)}
     constraints, sources = [], dict[str, list[dict[str, Any]]]()
     for pin, extra, places in answer.by_extra():
@@ -86,8 +98,7 @@ def write_uv(editor: Editor, answer: Answer, folder: Path) -> None:
         if extra or pin.url or pin.name in needed:
             lists[extra].append(pin.requirement(marker_for(places)))
         else:
-            is_everywhere = is_confined and places == answer.places
-            marker = "" if is_everywhere else marker_for(places)
+            marker = "" if places == answer.places else marker_for(places)
             constraints.append(pin._replace(extras=()).requirement(marker))
     editor.drop_paddle()
     editor.drop_keys(uv.get("sources", {}), taken_over.__contains__)
@@ -97,10 +108,11 @@ def write_uv(editor: Editor, answer: Answer, folder: Path) -> None:
     }
     editor.extend((*_UV, "override-dependencies"), [*_overrides(answer, answer.overruled - theirs)])
     editor.extend((*_UV, "constraint-dependencies"), constraints)
-    if is_confined:
-        editor.set((*_UV, "environments"), [place.marker for place in answer.places])
-    rivals = [[{"extra": name} for name in names] for names in answer.rivals]
-    editor.extend((*_UV, "conflicts"), rivals)
+    # Anywhere else, uv would install the project with no Paddle.
+    editor.set((*_UV, "environments"), [place.marker for place in answer.places])
+    known = [{each.get("extra") for each in names} for names in uv.get("conflicts", ())]
+    rivals = [names for names in answer.rivals if not any(e >= set(names) for e in known)]
+    editor.extend((*_UV, "conflicts"), [[{"extra": name} for name in each] for each in rivals])
     _add_indexes(editor, answer, folder)
     for name, each in sources.items():
         editor.set((*_UV, "sources", name), each)

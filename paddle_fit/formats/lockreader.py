@@ -17,8 +17,8 @@ from paddle_fit.files import malformed_as, read_text, require_known_format
 from paddle_fit.formats.lockfile import FORMAT, RECORD_PREFIX
 from paddle_fit.index.reader import Reader
 from paddle_fit.manifests.documents import parse_toml
-from paddle_fit.model.build import PROJECTS
-from paddle_fit.model.dependency import pins_exactly
+from paddle_fit.model.build import PROJECTS, release_of
+from paddle_fit.model.dependency import PADDLE, pins_exactly
 from paddle_fit.model.inputs import Inputs, UserRequirement
 from paddle_fit.model.message import Message
 from paddle_fit.model.names import InputNames
@@ -58,6 +58,20 @@ class Locked(NamedTuple):
         return versions
 
     @property
+    def releases(self) -> dict[str, Version]:
+        """As ``Plan.versions`` gives them."""
+        found = {
+            PADDLE if name in PROJECTS else name: release_of(str(version))
+            if name in PROJECTS
+            else Version(version.public)
+            for name, version in self.versions.items()
+        }
+        with suppress(ValueError):
+            if self.paddle and (url := self.paddle.requirement.url):
+                found[PADDLE] = release_of(str(parse_wheel_filename(filename_of(url))[1]))
+        return found
+
+    @property
     def unpinned(self) -> list[str]:
         return [
             each.name
@@ -92,7 +106,8 @@ def _flags_in_the_header(text: str) -> dict[str, Any]:
 
 def _require_well_formed(record: dict[str, Any]) -> None:
     kinds: dict[type, type] = {bool: bool, tuple: list, type(None): str}
-    expected: dict[str, type] = dict.fromkeys((*InputNames._fields, "overrides", "names"), list)
+    lists = (*InputNames._fields, "overrides", "places", "names", "differences")
+    expected: dict[str, type] = dict.fromkeys(lists, list)
     expected.update(folder=str, output=str)
     expected.update({key: kinds[type(usual)] for key, usual in Options._field_defaults.items()})
     for key, value in (*record.items(), *record["flags"].items()):
@@ -106,6 +121,8 @@ def _require_well_formed(record: dict[str, Any]) -> None:
 def _opened(path: Path) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """paddle-fit's own record, and the whole document if it is a ``pylock.toml``."""
     text = read_text(path, Message("lockfile.the-lock"))
+    if re.search(r"(?m)^<{7} ", text):
+        raise BadInput(Message("lockfile.merge-conflict", path=path))
     with damage_in(path):
         if path.suffix.lower() == ".toml":
             document = parse_toml(text, str(path))

@@ -30,8 +30,12 @@ def _rows(distribution: Distribution, pattern: str) -> list[tuple[Path, str, str
 
 def has_lost_files(distribution: Distribution) -> bool:
     """Its libraries, or all its modules. What a user has pruned or edited is not damage."""
-    modules = _rows(distribution, _TOP_MODULE)
-    return bool(modules and not any(path.exists() for path, *_ in modules)) or not all(
+    # An empty __init__.py is often shared, as NVIDIA's is, and the package imports without it.
+    modules = [
+        path.parent if size == "0" and path.name == "__init__.py" else path
+        for path, _, size in _rows(distribution, _TOP_MODULE)
+    ]
+    return bool(modules and not any(path.exists() for path in modules)) or not all(
         path.exists() for path, *_ in _rows(distribution, _NVIDIA_LIBRARY)
     )
 

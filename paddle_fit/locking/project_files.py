@@ -20,11 +20,17 @@ class ProjectLock(NamedTuple):
     given: Recipe
     """What the command line added to the table."""
     no_hashes: bool
+    """By a flag, and not by the table."""
+    differences: list[str]
+    """The packages on which the targets could not agree."""
 
 
-def project_record(names: list[str], given: Recipe, base: Path, no_hashes: bool) -> dict[str, Any]:
+def project_record(
+    names: list[str], given: Recipe, base: Path, no_hashes: bool, differences: list[str]
+) -> dict[str, Any]:
     given = given._replace(options=given.options._replace(python=None))
-    return {"names": names, "output": base.name, "no_hashes": no_hashes, **recipe_as_json(given)}
+    own = {"names": names, "output": base.name, "no_hashes": no_hashes, "differences": differences}
+    return {**own, **recipe_as_json(given)}
 
 
 def _record_in(path: Path) -> dict[str, Any]:
@@ -43,7 +49,13 @@ def locks_at(base: Path) -> list[ProjectLock]:
         *sorted(base.parent.glob(f"{glob.escape(base.stem)}.*{glob.escape(base.suffix)}")),
     ]
     return [
-        ProjectLock(path, record["names"], recipe_from_json(record), bool(record.get("no_hashes")))
+        ProjectLock(
+            path,
+            record["names"],
+            recipe_from_json(record),
+            bool(record.get("no_hashes")),
+            record.get("differences", []),
+        )
         for path in paths
         if (record := _record_in(path)).get("output") == base.name
         and path in (base, *(path_for(base, name) for name in record["names"]))

@@ -105,14 +105,26 @@ def _members(
         yield Member(keeping_pins(request, context, earlier, *upgrades), sources)
 
 
+def _guided(request: Request, site: Site, guides: Mapping[str, Plan] | None) -> Request:
+    if not guides:
+        return request
+    plan = guides[(*site.names, "")[0]]
+    versions = {release.name: release.version for release in plan.releases}
+    return request._replace(preferred=versions, preferred_build=plan.file.url)
+
+
 def plan_sites(
     sites: Sequence[Site],
     locks: Sequence[ProjectLock],
     upgrades: Upgrades,
     other_lock: Path | None = None,
     earlier: Sequence[Versions] = (),
+    guides: Mapping[str, Plan] | None = None,
 ) -> list[Part]:
-    """One part if the sites can share a lock. ``other_lock`` has pins from before the table."""
+    """One part if the sites can share a lock. ``other_lock`` has pins from before the table.
+
+    ``guides`` are plans whose versions each target is to keep.
+    """
 
     def parts(sites: Sequence[Site], explains: bool) -> list[Part]:
         # Those with a GPU have fewer builds to choose from, so the others follow them.
@@ -121,8 +133,8 @@ def plan_sites(
             next((e.path for e in locks if {*e.names} & {*s.names}), other_lock) for s in ordered
         ]
         members = [
-            Member(request._replace(explains=explains), sources)
-            for request, sources in _members(ordered, own, upgrades)
+            Member(_guided(request, site, guides)._replace(explains=explains), sources)
+            for site, (request, sources) in zip(ordered, _members(ordered, own, upgrades))
         ]
         plans = plan_together(members, () if upgrades.everything else earlier)
         found = [Part(s, *member, plan) for s, member, plan in zip(ordered, members, plans)]

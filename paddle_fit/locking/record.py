@@ -19,6 +19,8 @@ from paddle_fit.model.names import InputNames, Recipe
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Plan
 from paddle_fit.model.request import DEFAULT_SOURCES
+from paddle_fit.model.urls import local_path
+from paddle_fit.planning.channels import index_lines
 from paddle_fit.text import without_credentials
 
 _GPUS = ("gpu", "driver", "target")
@@ -43,10 +45,30 @@ def recipe_from_json(record: Mapping[str, Any]) -> Recipe:
     return Recipe(names, Options(**known))
 
 
+def places_of(inputs: Inputs) -> list[str]:
+    """Where the inputs say that packages come from. A path differs between checkouts."""
+
+    def portable(url: str) -> str:
+        if url.startswith("file:"):
+            return local_path(url).name
+        return without_credentials(url).rstrip("/")
+
+    pinned, first, last = inputs.routes
+    named = (*inputs.requirements, *inputs.constraints, *inputs.overrides)
+    return [
+        *(f"{option} {portable(url)}".rstrip() for option, url in index_lines(inputs.options)),
+        *(portable(each.url) for each in (*first, *last)),
+        *sorted({f"{name} @ {portable(index.url)}" for name, index in pinned}),
+        *sorted({f"{e.name} @ {portable(url)}" for e in named if (url := e.requirement.url)}),
+    ]
+
+
 def record_of(recipe: Recipe, plan: Plan, inputs: Inputs, lock: Path | None) -> dict[str, Any]:
     record = recipe_as_json(recipe)
     if any(each.origin != "--override" for each in inputs.overrides):
         record["overrides"] = [without_credentials(str(e.requirement)) for e in inputs.overrides]
+    if places := places_of(inputs):
+        record["places"] = places
     if lock and _moved(recipe, lambda _: "") != _moved(recipe, str):
         try:
             folder = Path(os.path.relpath(Path.cwd(), lock.absolute().parent)).as_posix()

@@ -46,13 +46,21 @@ def parse_yaml(text: str, shown: str) -> Table:
     return Table(document, shown)
 
 
+def _clause(text: str) -> str:
+    if fuzzy := re.fullmatch(r"=?(\w[\w.+!]*?)(\.?\*)?", text):
+        return f"=={fuzzy[1]}" + ".*" * ("post" not in fuzzy[1])
+    return "" if text in ("*", "=*") else re.sub(r"^([<>].*?)\.?\*$", r"\1", text)
+
+
 def split_spec(spec: str) -> tuple[str, str]:
     """The name, and the version as pip would write it: conda's ``=1.2`` is ``==1.2.*``."""
     found = re.match(_SPEC, spec.strip())
-    name, version = (found[1].lower(), found[2].replace(" ", "")) if found else (spec, "")
-    if fuzzy := re.fullmatch(r"=?(\w[\w.+!]*?)(\.?\*)?", version):
-        version = f"=={fuzzy[1]}" + ".*" * ("post" not in fuzzy[1])
-    return name, "" if version in ("*", "=*") else version
+    if not found:
+        return spec, ""
+    in_brackets = re.search(r"""[\[,] *version *= *(?:(["'])(.*?)\1|([^\],]*))""", spec)
+    version = (in_brackets[2] or in_brackets[3] or "") if in_brackets else found[2]
+    clauses = re.sub(r"[^,|]+", lambda each: _clause(each[0]), version.replace(" ", ""))
+    return found[1].lower(), clauses
 
 
 def pinned_python(text: str, shown: str) -> str | None:
@@ -93,6 +101,8 @@ def read_environment(text: str, shown: str, folder: Path, wanted: Wanted) -> Man
         name, version = split_spec(entry)
         if name == "python":
             _require_python(version, shown, wanted)
+        elif "|" in version:
+            raise document.refusal(f"dependencies.{name}")
         elif name in PROJECTS:
             manifest.requirements.append(Entry(name + version))
         elif name != "pip":

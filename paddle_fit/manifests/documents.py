@@ -24,7 +24,11 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
 
 
 def users_document(text: str, name: str) -> Table:
-    return Table(parse_toml(users_text(text, keep_numbers=True), name), name)
+    try:
+        return Table(parse_toml(users_text(text, keep_numbers=True), name), name)
+    except BadInput as error:
+        parse_toml(text, name)
+        raise BadInput(Message("manifest.among-exported", file=name, cause=error.cause)) from None
 
 
 def document_at(path: Path) -> Table:

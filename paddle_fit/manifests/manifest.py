@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 
 from paddle_fit.errors import BadInput
 from paddle_fit.model.message import Message
@@ -153,4 +154,11 @@ def require_python(table: Table, key: str, allows: Callable[[str], bool], wanted
         python = short if full.endswith(".0") else full
         raise BadInput(
             Message("manifest.other-python", file=table.file, required=required, python=python)
+        )
+
+
+def require_its_python(table: Table, wanted: Wanted) -> None:
+    if text := table.get("requires-python", ""):
+        require_python(
+            table, "requires-python", lambda each: SpecifierSet(text).contains(each), wanted
         )

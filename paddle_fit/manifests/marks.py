@@ -3,20 +3,35 @@
 from __future__ import annotations
 
 import re
+from zlib import crc32
 
-ADDED = "  # paddle-fit"
 REPLACED = "# paddle-fit replaces: "
-_ADDED_LINE = r"(?m)^[ \t]*(\S.*?)[ \t]+# paddle-fit[ \t]*(?:\n|\Z)"
+TO_BE_MARKED = "# paddle-fit:new"
+_MARKED_LINE = r"(?m)^[ \t]*(\S.*?)[ \t]+# paddle-fit:([0-9a-f]{4})[ \t]*(?:\n|\Z)"
+
+
+def _checksum(line: str) -> str:
+    """An edit changes it, and a formatter's spaces, quotes and commas do not."""
+    content = re.sub(r"""[\s,'"]""", "", line)
+    return f"{crc32(content.encode()) & 0xFFFF:04x}"
+
+
+def with_mark(line: str) -> str:
+    return f"{line}  # paddle-fit:{_checksum(line)}"
+
+
+def _is_ours(found: re.Match[str]) -> bool:
+    return _checksum(found[1]) == found[2]
 
 
 def users_text(text: str, keep_numbers: bool = False) -> str:
     """The file as it was before any export. With ``keep_numbers``, no line moves."""
-    kept = re.sub(_ADDED_LINE, "\n" * keep_numbers, text)
+    kept = re.sub(_MARKED_LINE, lambda e: "\n" * keep_numbers if _is_ours(e) else e[0], text)
     return re.sub(rf"(?m)^([ \t]*){REPLACED}", r"\1", kept)
 
 
 def added_lines(text: str) -> list[str]:
-    return re.findall(_ADDED_LINE, text)
+    return [found[1] for found in re.finditer(_MARKED_LINE, text) if _is_ours(found)]
 
 
 def marked(before: str, after: str) -> str:
@@ -30,7 +45,7 @@ def marked(before: str, after: str) -> str:
             continue
         lines += [re.sub(r"^([ \t]*)(?=\S)", rf"\1{REPLACED}", line) for line in old[start:end]]
         lines += [
-            line.removesuffix(ADDED[1:]).rstrip() + ADDED
+            with_mark(line.removesuffix(TO_BE_MARKED).rstrip())
             for line in new[first:last]
             if line.strip()
         ]

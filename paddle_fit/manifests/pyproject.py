@@ -6,26 +6,19 @@ import re
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 
 from paddle_fit.errors import BadInput
 from paddle_fit.manifests.documents import PYPROJECT, document_at, parse_toml, users_document
-from paddle_fit.manifests.manifest import Manifest, Table, Wanted, require_python
+from paddle_fit.manifests.manifest import Manifest, Table, Wanted, require_its_python
 from paddle_fit.manifests.poetry import Poetry
 from paddle_fit.manifests.standard import Declared, Project
+from paddle_fit.manifests.uv_limits import require_allowed
 from paddle_fit.manifests.uv_settings import add_settings, settings_of
 from paddle_fit.manifests.uv_sources import Sources
 from paddle_fit.model.message import Message
 
 _SCRIPT_BLOCK = r"(?m)^# /// script[ \t]*\n((?:#(?: .*)?\n)*)# ///[ \t]*$"
 _UNREAD_SOURCES = (("pdm", "source"), ("pdm", "resolution"), ("rye", "sources"), ("pixi",))
-
-
-def _require_python(table: Table, wanted: Wanted) -> None:
-    if text := table.get("requires-python", ""):
-        require_python(
-            table, "requires-python", lambda each: SpecifierSet(text).contains(each), wanted
-        )
 
 
 def has_dependencies(document: Table) -> bool:
@@ -42,7 +35,8 @@ def read_project(text: str, shown: str, folder: Path, wanted: Wanted) -> Manifes
         if key in (table := document.table("tool", *tables)).values:
             raise table.refusal(key)
     project, standard = Project(document, folder), document.table("project")
-    _require_python(standard, wanted)
+    require_its_python(standard, wanted)
+    require_allowed(document.table("tool", "uv"), wanted)
     manifest.extras, manifest.groups = set(project.extras), project.groups
     has_poetrys = bool(document.table("tool", "poetry", "dependencies").values.keys() - {"python"})
     is_poetrys = has_poetrys and not standard.strings("dependencies")
@@ -66,7 +60,7 @@ def read_script(text: str, shown: str, folder: Path, wanted: Wanted) -> Manifest
         raise BadInput(Message("manifest.setup" if is_setup else "manifest.no-block", file=shown))
     document = Table(parse_toml(re.sub(r"(?m)^# ?", "", blocks[0]), shown), shown)
     manifest = Manifest(folder)
-    _require_python(document, wanted)
+    require_its_python(document, wanted)
     add_settings(document.table("tool", "uv"), manifest, folder)
     declared = map(Declared, document.strings("dependencies"))
     manifest.requirements += Sources(document, folder, wanted, manifest, set()).applied_to(declared)

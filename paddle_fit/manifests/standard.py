@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 from paddle_fit.errors import BadInput
 from paddle_fit.files import read_text
 from paddle_fit.manifests.manifest import Table, Wanted, requirement_in
+from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
 
@@ -74,6 +75,14 @@ class Project:
         if self.is_dynamic("optional-dependencies"):
             return _from_files(self._optional, key, self._folder)
         return self._optional.strings(key)
+
+    @property
+    def paddles_extras(self) -> set[str]:
+        def names(extra: str) -> set[str]:
+            found = filter(None, map(requirement_in, self._of_extra(extra)))
+            return {canonical(each.name) for each in found}
+
+        return {extra for extra in self.extras if names(extra) & set(PROJECTS)}
 
     def _of_group(self, group: str) -> list[str]:
         from packaging.dependency_groups import resolve_dependency_groups

@@ -57,6 +57,8 @@ def _settings(table: Table, known: Mapping[str, str]) -> dict[str, Any]:
     for key, value in table.values.items():
         if key not in known:
             raise _unknown(table, key, known)
+        if key == "target" and isinstance(value, dict):
+            raise _unknown(table, key, {"targets": ""})
         if not (field := known[key]):
             continue
         if _USUAL[field] == ():
@@ -121,6 +123,11 @@ class Project(NamedTuple):
         with poetrys.parsing("python"):
             return next((e for e in _PYTHONS if admits_python(is_allowed, f"{e}.0")), _PYTHONS[0])
 
+    @property
+    def files(self) -> Sequence[str]:
+        """Those that list what the project needs."""
+        return list(self._with_inputs(self.settings, {}).get("files", ()))
+
     def _with_inputs(self, settings: Settings, given: Settings) -> dict[str, Any]:
         """Inputs on the command line take the place of all the project's."""
         from paddle_fit.manifests.pyproject import has_dependencies
@@ -166,6 +173,10 @@ class Project(NamedTuple):
 
     def target_named_in(self, options: Options) -> str | None:
         named = [each for each in options.target if each in self.targets]
+        for each in options.target:
+            is_a_name = re.fullmatch(r"\w[\w-]*", each) and not os.path.exists(each)
+            if self.targets and is_a_name and each not in named:
+                raise BadInput(Message("project.no-such-target", name=each, names=self.targets))
         if named and len(options.target) > 1:
             raise BadInput(Message("project.one-target", name=named[0]))
         return named[0] if named else None
@@ -189,8 +200,11 @@ def _targets(table: Table, settings: Settings) -> dict[str, Settings]:
         if not re.fullmatch(r"[A-Za-z0-9]([\w-]{0,38}[A-Za-z0-9])?", name, re.ASCII) or like[1:]:
             raise BadInput(Message("project.bad-name", file=table.file, name=one_line(name, 60)))
         own = targets[name] = _settings(listed.table(name), _OF_A_TARGET)
-        if "driver" in own and not any({**settings, **own}.get(key) for key in ("gpu", "target")):
-            raise BadInput(Message("project.driver-alone", file=table.file, name=name))
+        for key in sorted(own.keys() & {"driver", "cuda"}):
+            if not any({**settings, **own}.get(each) for each in ("gpu", "target")):
+                raise BadInput(
+                    Message("project.gpu-key-alone", file=table.file, name=name, key=key)
+                )
     describes = settings.keys() & {"gpu", "target", "platform"}
     return dict(targets) or ({LONE_TARGET: {}} if describes else {})
 

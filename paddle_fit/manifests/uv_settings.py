@@ -19,11 +19,14 @@ _READ_HERE = (
     "prerelease exclude-newer no-build no-build-package no-binary no-binary-package "
     "constraint-dependencies override-dependencies exclude-dependencies"
 )
-_READ_WITH_THE_DEPENDENCIES = "sources no-sources no-sources-package workspace dev-dependencies"
+_READ_WITH_THE_DEPENDENCIES = (
+    "sources no-sources no-sources-package workspace dev-dependencies conflicts "
+    "dependency-groups environments"
+)
 _OF_NO_BEARING = (
-    "add-bounds audit build-backend cache-dir cache-keys check-url compile-bytecode conflicts "
-    "concurrent-builds concurrent-downloads concurrent-installs default-groups dependency-groups "
-    "environments fork-strategy keyring-provider link-mode managed native-tls no-cache offline "
+    "add-bounds audit build-backend cache-dir cache-keys check-url compile-bytecode "
+    "concurrent-builds concurrent-downloads concurrent-installs default-groups "
+    "fork-strategy keyring-provider link-mode managed native-tls no-cache offline "
     "package preview preview-features publish-url pypy-install-mirror python-downloads "
     "python-downloads-json-url python-install-mirror python-preference reinstall "
     "reinstall-package required-environments required-version system-certs trusted-publishing "

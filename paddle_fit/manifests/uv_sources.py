@@ -44,6 +44,15 @@ def _members(root: Path) -> list[Path]:
     return [root, *sorted(folders("members") - folders("exclude"))] if table.values else []
 
 
+def workspace_of(folder: Path) -> Path | None:
+    """The root of the workspace that the project is a member of."""
+    folder = Path(os.path.abspath(folder))
+    for each in (folder, *folder.parents):
+        if members := _members(each):
+            return each if folder in members else None
+    return None
+
+
 class Sources:
     """Of one project, with those of its workspace's root behind its own."""
 
@@ -55,11 +64,7 @@ class Sources:
 
     @cached_property
     def root(self) -> Path | None:
-        """Of the workspace that the project is a member of."""
-        for folder in (self._folder, *self._folder.parents):
-            if members := _members(folder):
-                return folder if self._folder in members else None
-        return None
+        return workspace_of(self._folder)
 
     @cached_property
     def _settings(self) -> list[tuple[Table, Path]]:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from paddle_fit.errors import BadInput, NothingFits, OperationFailed, PaddleFitError
-from paddle_fit.model.build import INSTALLED_SOURCE, Matrix
+from paddle_fit.model.build import INSTALLED_SOURCE, PROJECTS, Matrix
+from paddle_fit.model.dependency import applies
 from paddle_fit.model.fit import Fit
 from paddle_fit.model.message import Message
 from paddle_fit.model.platform import LINUX, WINDOWS
-from paddle_fit.model.urls import is_remote
+from paddle_fit.model.request import Request, Selection
+from paddle_fit.model.tags import markers
+from paddle_fit.model.target import Group
+from paddle_fit.model.urls import filename_of, is_remote
 from paddle_fit.planning.trials import Trials
 from paddle_fit.resolver.advice import advise
 from paddle_fit.resolver.elsewhere import (
@@ -24,6 +28,20 @@ from paddle_fit.resolver.ways_out import ways_out
 class Refusal(NothingFits):
     verdicts: Sequence[Fit] = ()
     """Every candidate, best first."""
+
+
+def _demands_on_paddle(request: Request, group: Group) -> Iterator[Message]:
+    inputs = request.inputs
+    for each in (*inputs.requirements, *inputs.constraints, *inputs.overrides):
+        asked = each.requirement
+        if (
+            each.name in PROJECTS
+            and (asked.specifier or asked.url)
+            and applies(asked, markers(group))
+        ):
+            text = filename_of(asked.url) if asked.url else f"{each.name}{asked.specifier}"
+            clause = Message("clash.asked", requirement=text, origin=each.origin)
+            yield Message("word.sentence", clause=clause)
 
 
 def refusal_for(trials: Trials, matrix: Matrix) -> PaddleFitError:
@@ -43,9 +61,12 @@ def refusal_for(trials: Trials, matrix: Matrix) -> PaddleFitError:
         id = "advice.nothing-fits" if group.gpus else "advice.nothing-fits-the-cpu"
         message = Message(id, targets=group)
         reasons = summarise(failure.verdicts) or [
-            Message("advice.nothing-matches", platforms=platforms, sources=sources)
+            *_demands_on_paddle(request, group),
+            Message("advice.nothing-matches", platforms=platforms, sources=sources),
         ]
-    if selection.only_file and selection.only_file[1] and not failure.verdicts:
+    by_hash = Selection(sources, allow_cpu=True, only_file=selection.only_file)
+    is_hashed = selection.only_file and selection.only_file[1]
+    if is_hashed and not failure.verdicts and not any(by_hash.admitted(matrix)):
         return Refusal(
             Message("advice.no-such-hash", sources=sources), (), [Message("advice.check-the-hash")]
         )

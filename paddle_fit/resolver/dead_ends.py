@@ -191,7 +191,12 @@ def _no_version(provider: Provider, name: str, dependencies: Sequence[Dependency
     if name == PADDLE and provider.builds:
         return Message("clash.best-build", build=provider.builds[0])
     is_kept = any(each in provider.request.kept for each in provider.constraints_on(name))
-    if is_kept or all(next(provider.matches([each]), None) for each in dependencies):
+    # Then the catalog lists only those files, and tells nothing of the index.
+    inputs = provider.request.inputs
+    is_hashed = any(
+        e.name == name and e.hashes for e in (*inputs.requirements, *inputs.constraints)
+    )
+    if is_kept or is_hashed or all(next(provider.matches([each]), None) for each in dependencies):
         return Message("clash.no-version", name=name)
     python, system = provider.markers["python_version"], provider.markers["platform_system"]
     listed = list(provider.catalog.releases(name, SpecifierSet()))

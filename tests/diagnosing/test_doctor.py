@@ -11,6 +11,7 @@ from tests.support.systems import (
     put_library,
     search_for_libraries_in,
 )
+from tests.support.wheels import wheel
 
 
 def test_a_plain_pip_install_is_diagnosed_and_fixed(machine):
@@ -54,6 +55,18 @@ def test_the_machine_against_the_installed_binaries(fit, machine, monkeypatch):
     assert machine.run("doctor").causes == ["system-library"]
     report = fit(f"doctor --report --gpu T4 --python {machine.python}").out
     assert report.startswith("### paddle-fit") and "paddlepaddle-gpu 2.6.1" in report
+
+
+@pytest.mark.parametrize(("code", "is_damage"), [("", False), ("import os", True)])
+def test_an_init_file_that_a_neighbour_took_with_it(machine, code, is_damage):
+    for name in ("aa", "bb"):
+        files = {"shared/__init__.py": code, f"shared/{name}.py": ""}
+        machine.site.publish(wheel(name, "1", files=files))
+    machine.site.publish(wheel("app", "1", ["aa"]))
+    machine.run("install app bb")
+    machine.pip("uninstall", "-y", "bb")
+    (machine.packages / "aa.py").unlink(missing_ok=True)
+    assert bool(machine.run("install app --dry-run").json["changes"]) == is_damage
 
 
 def test_a_wrong_cudnn_is_named_with_its_path(machine, tmp_path, monkeypatch):

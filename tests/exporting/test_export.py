@@ -1,5 +1,6 @@
 """``export``, and the real uv on what it writes."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from packaging.requirements import Requirement
 from poetry.core.factory import Factory
 from uv import find_uv_bin
 
-from paddle_fit.manifests.marks import users_text
+from paddle_fit.manifests.marks import added_lines, users_text
 from tests.support.stack import publish_stack
 from tests.support.systems import (
     SITE,
@@ -198,3 +199,96 @@ def test_conda_has_a_file_for_each_target_where_markers_cannot_tell_them_apart(t
     files = export(fit, "conda")["files"]
     assert ["cu130" in each["text"] for each in files] == [False, True]
     assert not any(each["changed"] for each in export(fit, "conda")["files"])
+    team.write("new")
+    export(fit, "conda")
+    assert [path.name for path in Path().glob("environment*")] == ["environment.yml"]
+
+
+def test_a_line_that_the_user_wrote_or_edited_is_never_taken_for_ours(team, fit):
+    mine = "[tool.mine]\nx = 1  # paddle-fit\ny = 2  # paddle-fit:0000\n"
+    team.write("old", dependencies='[\n  "aa",  # paddle-fit\n]', more=mine)
+    export(fit, "uv")
+    PYPROJECT.write_text(PYPROJECT.read_text().replace("aa==2.0", "aa==1.0"))
+    assert team.lock()["old"]["aa"] == "1.0"
+    text = export(fit, "uv")["files"][0]["text"]
+    assert mine in text and '"aa",  # paddle-fit\n' in text and "aa==2.0" not in text
+
+
+def test_a_line_of_the_users_inside_our_list_is_named(team, fit):
+    team.write("old")
+    export(fit, "uv")
+    text = re.sub("(environments = .*\n)", "\\1  \"os_name == 'nt'\",\n", PYPROJECT.read_text())
+    PYPROJECT.write_text(text)
+    result = fit("export --format uv --write")
+    assert result.status == 2 and "a line of yours" in result.err and PYPROJECT.read_text() == text
+
+
+@pytest.mark.parametrize("dependencies", LAYOUTS)
+def test_our_last_item_has_its_comma(team, fit, dependencies):
+    team.write("old", dependencies=dependencies)
+    items = [e for e in added_lines(export(fit, "uv")["files"][0]["text"]) if e[0] in '"{']
+    assert items and all(each.endswith(",") for each in items)
+
+
+@on_linux
+def test_the_projects_own_extras_go_on_choosing_paddle(team, fit):
+    extras = '[project.optional-dependencies]\ncpu = ["paddlepaddle"]\ngpu = ["paddlepaddle-gpu"]'
+    team.write("old", "ci", more=extras, python=PYTHON)
+    result = fit("export --format uv --json")
+    assert result.json["extras"] == ["old", "ci"] and "no longer comes with" in result.err
+    text = PYPROJECT.read_text().replace("targets.old]", 'targets.old]\nextra = "gpu"')
+    PYPROJECT.write_text(text.replace("targets.ci]", 'targets.ci]\nextra = "cpu"'))
+    assert export(fit, "uv")["extras"] == ["gpu", "cpu"]
+    assert "paddlepaddle_gpu-3.6.0" in synced("--extra", "gpu")
+    assert synced("--extra", "cpu") == ["aa-2.0", "paddlepaddle-3.6.0"]
+
+
+@on_linux
+def test_the_pins_suit_the_groups_that_were_not_named(team, fit):
+    team.site.publish(wheel("linter", "1", ["aa<2"]))
+    team.write("old", more='[dependency-groups]\ndev = ["linter"]', python=PYTHON)
+    team.lock()
+    result = fit("export --format uv --write")
+    assert "other versions of aa" in result.err and "linter==" not in PYPROJECT.read_text()
+    assert {"aa-1.0", "linter-1"} <= set(synced())
+    assert not export(fit, "uv")["files"][0]["changed"]
+    team.write("old", more='[dependency-groups]\na = ["aa<2"]\nb = ["aa>=2"]')
+    assert "do not resolve all together" in fit("export --format poetry").err
+
+
+def test_uv_is_never_left_a_system_with_no_paddle(team, fit):
+    both = """[tool.uv]\nenvironments = [\n  "sys_platform == 'linux'",\n  "os_name == 'nt'",\n]"""
+    team.write("old", more=both)
+    result = fit("export --format uv")
+    assert result.status == 1 and "os_name == 'nt'" in result.err
+    team.write("old", "laptop", more=both)
+    before, text = PYPROJECT.read_text(), export(fit, "uv")["files"][0]["text"]
+    assert all("'3.11'" in each for each in tomli.loads(text)["tool"]["uv"]["environments"])
+    assert (
+        tomli.loads(users_text(text))["tool"]["uv"]["environments"]
+        == tomli.loads(before)["tool"]["uv"]["environments"]
+    )
+
+
+def test_a_member_of_a_workspace_is_sent_to_its_root(team, fit, monkeypatch):
+    PYPROJECT.write_text('[tool.uv.workspace]\nmembers = ["app"]')
+    Path("app").mkdir()
+    monkeypatch.chdir("app")
+    team.write("old")
+    result = fit("export --format uv --write")
+    assert result.status == 2 and "member of the workspace" in result.err
+
+
+def test_poetry_gets_no_pin_for_a_system_that_is_no_target(team, fit):
+    team.write("old")
+    export(fit, "poetry")
+    group = Factory().create_poetry(Path.cwd()).package.dependency_group("paddle-fit")
+    assert {e.marker.validate({"sys_platform": "win32"}) for e in group.dependencies} == {False}
+
+
+def test_locking_says_when_the_export_has_fallen_behind(team, fit):
+    team.write("old")
+    export(fit, "uv")
+    assert "holds an export" not in fit("lock").err
+    team.site.publish(wheel("aa", "3.0"))
+    assert "holds an export" in fit("lock -P aa").err

@@ -105,6 +105,9 @@ def test_projects(read, text, words, expected):
         (PROJECT + 'dependencies = ["aa"]\n[tool.uv.sources]\naa = {workspace = true}', "", "no member"),
         (PROJECT + 'dependencies = ["aa"]\n[tool.uv.sources]\naa = {path = "gone"}', "", "sources.aa.path is 'gone'"),
         (PROJECT + 'dependencies = ["aa"]\n[tool.uv.sources]\naa = {git = "x", lfs = true}', "", "aa.lfs"),
+        (PARTS + '[tool.uv]\nconflicts = [[{extra = "all"}, {group = "lint"}]]', "--extra all --group lint", "all and lint cannot go together"),
+        (PARTS + '[tool.uv.dependency-groups]\nlint = {requires-python = ">=3.12"}', "--group lint", "requires Python >=3.12"),
+        (PROJECT + '[tool.uv]\nenvironments = "os_name == \'nt\'"', "", "leaves out Python 3.11 on linux"),
         (PROJECT + '[[tool.pdm.source]]\nname = "x"', "", "tool.pdm.source"),
     ],
 )  # fmt: skip
@@ -192,6 +195,22 @@ def test_a_script(read):
     text += '# constraint-dependencies = ["aa<2"]\n# ///\nimport aa\n'
     assert others(read(text, name="run.py")) == {"aa": "1.5"}
     assert "/// script" in read("import aa", name="run.py").err
+
+
+@pytest.mark.parametrize(
+    ("spec", "version"),
+    [
+        ('aa[version="<2"]', "1.5"),
+        ("aa[build=x, version='>=1,<1.5']", "1.0"),
+        ("aa[version=1.0]", "1.0"),
+        ("aa=1.*,!=1.5", "1.0"),
+        ("aa <2.*", "1.5"),
+        ("aa=1.0|1.5", None),
+    ],
+)
+def test_condas_ways_to_write_a_version(read, spec, version):
+    result = read(f"dependencies:\n- {spec}\n- pip: [aa]", name="environment.yml")
+    assert others(result) == {"aa": version} if version else "dependencies.aa" in result.err
 
 
 def test_an_environment_file(read, fit, site):

@@ -65,7 +65,7 @@ def test_what_cannot_agree_is_reported(team, fit):
     )
     result = fit("lock --json")
     assert result.json["differences"] == {"aa": {"old": "2.0", "mac": "1.0"}}
-    assert "aa differs" in result.err
+    assert "aa differs" in result.err and fit("lock --check").status == 0
 
 
 def test_a_mac_is_not_made_to_compile_what_only_a_newer_macos_has_a_wheel_for(team):
@@ -99,6 +99,9 @@ def test_adding_and_removing_a_target_keeps_the_pins_and_only_our_files_go(team,
         ('["aa"]', "[]", "nothing needs it"),
         ("V100", "RTX 5090", "the project now says"),
         ('"3.11"', '"3.12"', "Python 3.12"),
+        ("python-version", "system-cuda = true\npython-version", "system-cuda has changed"),
+        ('["aa"]', '["aa"]\n[[tool.uv.index]]\nurl = "wheels"\nformat = "flat"', "now name wheels"),
+        ('["aa"]', '["aa", "paddlepaddle>=3.7"]', "paddlepaddle>=3.7 is asked for"),
     ],
 )
 def test_the_check_notices_a_change(team, fit, old, new, said):
@@ -107,6 +110,36 @@ def test_the_check_notices_a_change(team, fit, old, new, said):
     PYPROJECT.write_text(PYPROJECT.read_text().replace(old, new))
     result = fit("lock --check")
     assert result.status == 1 and said in result.out
+    assert "index has no" not in result.out and "hash" not in result.out
+
+
+def test_the_check_notices_a_lock_from_another_day(team, fit):
+    team.write("old", "mac")
+    team.lock()
+    before = locks()
+    team.site.publish(wheel("aa", "3.0"))
+    team.lock("-P aa")
+    Path("requirements.mac.lock").write_text(before["requirements.mac.lock"])
+    result = fit("lock --check")
+    assert result.status == 1 and "disagree on aa: 2.0 on mac; 3.0 on old" in result.out
+    team.lock()
+    assert fit("lock --check").status == 0
+
+
+def test_no_stray_command_costs_the_locks_anything(team, fit, monkeypatch):
+    team.write("old", "mac")
+    team.lock()
+    before = locks()
+    assert "would take the place of pyproject.toml" in fit("lock attrs").err
+    assert "requirements.mac.lock and requirements.old.lock" in fit("lock --target old").err
+    assert "The targets are old and mac" in fit("lock --target odl").err
+    Path("src").mkdir()
+    monkeypatch.chdir("src")
+    assert "in the project's folder" in fit("lock -o ../requirements.old.lock").err
+    monkeypatch.chdir("..")
+    assert locks() == before
+    Path("requirements.old.lock").write_text("<<<<<<< HEAD\n" + before["requirements.old.lock"])
+    assert "merge conflict" in fit("lock").err
 
 
 def test_a_fault_with_one_target_leaves_every_lock(team, fit):
@@ -145,6 +178,8 @@ def test_flags_that_the_table_lacks_are_remembered(team, fit):
         ("[tool.paddle-fit.targets.a]\ngpus = 'T4'", "targets.a.gpus is not a setting"),
         ("[tool.paddle-fit.targets.a]\ngpu = 'Voodoo'", "target a: "),
         ("[tool.paddle-fit.targets.a]\ndriver = '550'", "has a driver, and no gpu"),
+        ("[tool.paddle-fit.targets.a]\ncuda = '12'", "has a cuda, and no gpu"),
+        ("[tool.paddle-fit.target.a]", "Did you mean targets?"),
         ("[tool.paddle-fit.targets.a]\nplatform = 'macos'\ngpu = 'T4'", "no NVIDIA GPU"),
         ("[tool.paddle-fit.targets.'../a']", "cannot name a lock file"),
         ("[tool.paddle-fit.targets.a]\n[tool.paddle-fit.targets.A]", "cannot name a lock file"),
@@ -240,6 +275,17 @@ def test_a_stale_lock_is_installed_with_a_warning(install, fit):
     PYPROJECT.write_text(PYPROJECT.read_text().replace('["aa"]', '["aa<2"]'))
     result = fit("install --python env --dry-run --json --target ci")
     assert any("no longer matches" in each for each in result.json["warnings"])
+
+
+def test_a_group_comes_from_the_lock_or_not_at_all(install, fit):
+    install("ci")
+    PYPROJECT.write_text(PYPROJECT.read_text() + '[dependency-groups]\ndev = ["aa<2"]\n')
+    command = "install --python env --dry-run --json --target ci --group dev"
+    result = fit(command)
+    assert result.status == 2 and "made without the group dev" in result.err
+    assert "locks are not used" in fit(f"{command} -r pyproject.toml").err
+    assert fit("lock --group dev").status == 0
+    assert "Installing requirements.lock" in fit(command).err
 
 
 def test_a_lock_with_local_files_serves_another_checkout(team, fit, tmp_path, monkeypatch):

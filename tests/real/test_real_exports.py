@@ -14,6 +14,9 @@ version = "1"
 requires-python = ">=3.10"
 dependencies = ["paddleocr<3", "paddlepaddle>=2.6"]
 
+[dependency-groups]
+dev = ["httpx<0.27"]
+
 [tool.poetry]
 package-mode = false
 

@@ -61,7 +61,7 @@ def test_replacing_packages_that_paddle_fit_has_loaded(venv):
     """Two of them are DLLs, and it lives in the environment that it changes."""
     env = venv()
     env.pip("install", "--no-compile", str(Path(__file__).parents[2]))
-    older = ["isal==1.7.0", "charset-normalizer==3.4.0", "packaging==24.2"]
+    older = ["isal==1.7.0", "charset-normalizer==3.4.0", "packaging==26.1"]
     flags = ["--source", "pypi", "--allow-cpu", "--paddle", "2.6.2", "--python", env.python]
     done = env.run("-m", "paddle_fit", "install", *older, *flags)
     assert done.returncode == 0, done.stderr[-2000:]

@@ -19,7 +19,7 @@ SENTENCES = {
     "other-python": "it requires Python {specifier}",
     "local-file": "it requires a file on this machine",
     "pre-release": "it is a pre-release, and pip's only-final is set",
-    "too-recent": "the index has none from before pip's uploaded-prior-to",
+    "too-recent": "the index has none from before the date that uploaded-prior-to or exclude-newer sets",
     "gave-up": "Gave up after {steps} steps of backtracking.",
     "gave-up-over": "Most clashes were over {names:and}.",
     "narrow-them": "Narrow their versions with a lower bound or a pin, then try again.",

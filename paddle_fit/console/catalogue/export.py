@@ -20,4 +20,11 @@ SENTENCES = {
     "write-it": "--write saves this as {paths:and}.",
     "wrote": "Wrote {path}.",
     "unchanged": "{path} is up to date.",
+    "environment-without-target": 'tool.uv.environments lists "{marker}", and no target is such a machine, so uv would install no Paddle there.',
+    "add-a-target": "Add a target for it under [tool.paddle-fit.targets], or take it off that list.",
+    "parts-clash": "The project's extras and groups do not resolve all together, which is how uv and Poetry lock them, so their lock may fail:{reasons:indented}",
+    "not-as-locked": "The export has other versions of {names:and} than paddle-fit's locks, as it must suit all the project's extras and groups. For the same versions, name those in [tool.paddle-fit] and lock again.",
+    "emptied-extras": "Paddle no longer comes with the extra {names:or}, which does not tell one build from another. Use the machine's own extra: {extras:or}.",
+    "workspace-member": "This project is a member of the workspace in {root}, and uv takes constraints and environments only from there.",
+    "workspace-member.hint": "Run the export in that folder, with this member among its dependencies.",
 }

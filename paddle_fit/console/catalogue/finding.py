@@ -60,7 +60,7 @@ SENTENCES = {
     "cuda-sees-none": "the driver shows a GPU, but CUDA does not",
     "no-such-build": "Of the builds of Paddle {version} that the log may show, none is known to run on {gpus:and}.",
     "installed-build": "The installed build {reason}.",
-    "beyond-the-toolkit": "CUDA {cuda} cannot compile for {gpu}.",
+    "beyond-the-toolkit": "This Paddle was built with CUDA {cuda}, which is too old to make kernels for {gpu}.",
     "older-cudnn": "The build was compiled with cuDNN {compiled}, but cuDNN {loaded} was loaded.",
     "other-cudnn": "Builds for CUDA {cuda} need cuDNN {major}, but {loaded} was loaded.",
     "both-packages": "paddlepaddle and paddlepaddle-gpu are both installed, and overwrite each other.",

@@ -27,5 +27,5 @@ SENTENCES = {
     "or-the-companion": "The use is inside {name}, whose newer releases suit newer ones of Paddle: python -m pip install --upgrade {name}",
     "other-python": "Paddle {release} exists for Python {first} to {last}. To keep that release, use one of those.",
     "stay-near": "That takes the newest Paddle that fits; `paddle-fit doctor --fix` takes the one nearest to yours.",
-    "in-the-project": "{tool} manages this environment, and its next sync would undo a change made here. Change the project instead. In {folder}, run:{steps:indented}",
+    "in-the-project": "{tool} manages this environment, and its next sync would undo a change made here. Change the project instead. In {folder}, run this, then the steps that it prints:\n  {first}",
 }

@@ -1,7 +1,7 @@
 """``install``, ``link`` and a wheelhouse."""
 
 SENTENCES = {
-    "changes": "Changes in {place}:{changes:indented}\nTo download: {size:bytes}",
+    "changes": "Changes in {place}:{changes:indented}",
     "downloading": "Downloading",
     "checking": "Checking the installation",
     "installed": "Installed {build}.",
@@ -36,6 +36,7 @@ SENTENCES = {
     "fails-alone": "{module} does not work even without Paddle, and this install did not touch it. {failure}",
     "imported-first": "{modules:and} must be imported before Paddle. A start-up hook now sees to that.",
     "managed": "{tool} manages this environment, and its next sync will undo these changes. `paddle-fit export --format {tool} --write` makes them last.",
-    "installing": "Installing {count} package(s)",
+    "installing": "Installing packages: {count}",
     "linked": "Linked {count} CUDA libraries into paddle/libs.",
+    "to-download": "To download: {size:bytes}",
 }

@@ -58,4 +58,6 @@ SENTENCES = {
     "lock-for-an-image": "Lock for an image: paddle-fit dockerfile -o DIR, with the requirements.",
     "no-hash.hint": 'Pass --no-hashes, or use -o pylock.toml. In [tool.paddle-fit], write no-hashes = true, or else output = "pylock.toml".',
     "cuda-10-images": "None of NVIDIA's images that are known here has its CUDA and cuDNN; those for CUDA 10 have been deleted.",
+    "new-place": "The inputs now name {place}, and did not when the lock was made.",
+    "old-place": "The lock was made with {place}, which the inputs no longer name.",
 }

@@ -8,4 +8,6 @@ SENTENCES = {
     "damaged": "{path} is a damaged lock",
     "newer-pylock": "{path} has lock-version {version}.",
     "newer-pylock.hint": "Upgrade paddle-fit.",
+    "merge-conflict": "{path} has an unresolved merge conflict.",
+    "merge-conflict.hint": "Take either side whole, as `git checkout --ours FILE` does, then run `paddle-fit lock`.",
 }

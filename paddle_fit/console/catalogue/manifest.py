@@ -45,4 +45,10 @@ SENTENCES = {
     "other-tool.hint": "Pass a requirements file, pyproject.toml or environment.yml.",
     "its-python": "{python} is the one that {file} names.",
     "a-path": "a file or folder that exists",
+    "among-exported": "{file} has a line of yours among those that `export` wrote, and it cannot stand without them. {cause}",
+    "among-exported.hint": "Take that line out, and make the change in [tool.paddle-fit] or the dependencies. Or delete the marks on the lines around it, which makes them yours.",
+    "conflicting-parts": "{file}: tool.uv.conflicts says that {names:and} cannot go together.",
+    "conflicting-parts.hint": "Choose one of them.",
+    "other-environments": "{file}: tool.uv.environments leaves out Python {python} on {system}.",
+    "other-environments.hint": "Add such a machine to that list, or choose another target.",
 }

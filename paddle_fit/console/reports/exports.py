@@ -34,7 +34,7 @@ def _syncs(result: Export) -> Iterator[tuple[list[str], list[str]]]:
     by_command: dict[tuple[str, ...], list[str]] = {}
     for site, *_ in result.answer.parts:
         for name in site.names or [""]:
-            extras = [*site.recipe.names.extras, *[name] * (name in result.answer.extras)]
+            extras = [*site.recipe.names.extras, *filter(None, [result.answer.extra_of.get(name)])]
             words = [word for extra in dict.fromkeys(extras) for word in (flag, extra)]
             group_flag = "--group" if result.tool == "uv" else "--with"
             words += [word for group in site.recipe.names.groups for word in (group_flag, group)]

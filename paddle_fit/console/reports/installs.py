@@ -24,9 +24,8 @@ def proposal(asked: Proposal) -> str:
     is_news = plan.build.source != INSTALLED_SOURCE or plan.warnings or plan.users_steps
     return lines(
         *(account(plan, plan.users_steps) if is_news else ()),
-        Message(
-            "install.changes", place=asked.place, changes=asked.changes, size=asked.download_bytes
-        ),
+        Message("install.changes", place=asked.place, changes=asked.changes),
+        *[Message("install.to-download", size=asked.download_bytes)] * bool(asked.download_bytes),
     )
 
 

@@ -21,7 +21,7 @@ def _one_lock(result: Locked) -> Report:
     plan, path = result.resolution.only, result.path
     steps = plan.next_steps
     if plan.supply is Supply.WHEELS:
-        steps[0] = Message("supply.in-the-lock")
+        steps = [Message("supply.in-the-lock")]  # That link is the cure for the rest too.
     pins = {release.name: str(release.version) for release in plan.releases}
     data = {
         **plan_data(result.resolution),

@@ -1,0 +1,51 @@
+"""The versions that a project's tool has had so far, so that few need move."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from paddle_fit.errors import BadInput
+from paddle_fit.files import read_text
+from paddle_fit.manifests.documents import document_at
+from paddle_fit.manifests.marks import added_lines
+from paddle_fit.model.build import PROJECTS, release_of
+from paddle_fit.model.dependency import PADDLE
+from paddle_fit.model.inputs import canonical
+from paddle_fit.model.message import Message
+from paddle_fit.planning.fleet import Versions
+
+_PIN = r"""([\w.-]+)(?:\[.*?\])?(?:==| = \{ ?version = ")([\w.!+]+)"""
+_PADDLES_FILE = r"/(paddlepaddle)(?:_gpu)?-(\d[\w.]*)-"
+
+
+def _versions(pairs: Iterable[tuple[str, str]]) -> Iterator[Versions]:
+    for name, version in pairs:
+        with suppress(InvalidVersion):
+            is_paddle = canonical(name) in PROJECTS
+            yield (
+                {PADDLE: release_of(version)} if is_paddle else {canonical(name): Version(version)}
+            )
+
+
+def files_beside(home: Path) -> list[Path]:
+    """Those that could be for one target each."""
+    return sorted(home.parent.glob(f"{home.stem}.*{home.suffix}"))
+
+
+def exported_versions(home: Path) -> list[Versions]:
+    files = filter(Path.is_file, [home, *files_beside(home)])
+    texts = (read_text(file, Message("manifest.project-file")) for file in files)
+    lines = "\n".join(line for text in texts for line in added_lines(text))
+    return list(_versions([*re.findall(_PADDLES_FILE, lines), *re.findall(_PIN, lines)]))
+
+
+def versions_locked_by(tool: str) -> list[Versions]:
+    with suppress(BadInput):  # It may be half merged, and the tool will make it again.
+        packages = document_at(Path(f"{tool}.lock")).tables("package")
+        return list(_versions((e.get("name", ""), e.get("version", "")) for e in packages))
+    return []
