@@ -7,6 +7,7 @@ from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
+from paddle_fit.files import at_any_length
 from paddle_fit.machine.interpreter import Environment
 
 
@@ -15,11 +16,21 @@ def _within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
+def _real_path(path: str) -> str:
+    try:
+        return os.path.realpath(path)
+    except OSError:  # Windows may refuse one that is too long. Its parent is shorter.
+        parent, name = os.path.split(path)
+        if not name or os.path.islink(at_any_length(path)):
+            raise
+        return os.path.join(_real_path(parent), name)
+
+
 class Layout:
     """Journals hold relative names, so that they still serve in a copy of the environment."""
 
     def __init__(self, environment: Environment) -> None:
-        self._real = cache(os.path.realpath)
+        self._real = cache(_real_path)
         scheme = {
             key: os.path.abspath(environment.paths[key])
             for key in ("purelib", "platlib", "scripts", "data")

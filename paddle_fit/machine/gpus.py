@@ -38,7 +38,9 @@ def _output(outcome: Outcome, tool: str) -> str:
     if outcome.status < 0:
         raise _ProbeFailed(Message("machine.probe-crashed", tool=tool, signal=-outcome.status))
     if outcome.status:
-        said = last_lines(outcome.stdout or outcome.stderr, 1)
+        # On Windows, a crash is only a status.
+        if not (said := last_lines(outcome.stdout or outcome.stderr, 1)):
+            raise _ProbeFailed(Message("machine.probe-died", tool=tool, status=outcome.status))
         raise _ProbeFailed(Message("machine.probe-failed", tool=tool, said=said))
     return outcome.stdout
 

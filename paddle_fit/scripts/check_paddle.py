@@ -189,7 +189,7 @@ def gpu_count():
     try:
         if cuda is not None and hasattr(cuda, "device_count"):
             return int(cuda.device_count())
-        return int(paddle.fluid.core.get_cuda_device_count())
+        return int(paddle.fluid.core.get_cuda_device_count()) if hasattr(paddle, "fluid") else 0
     except Exception:  # With no driver, some releases raise.
         traceback.print_exc()
         return 0

@@ -11,15 +11,16 @@ from pathlib import Path
 import pytest
 
 from tests.support.server import Site
+from tests.support.systems import PLATFORM, TAG
 from tests.support.wheels import paddle_wheel, save, wheel
 
-LOCK = "lock -r r.txt --gpu 3090 --driver 560.35.03 --python-version 3.11 --platform linux"
+LOCK = f"lock -r r.txt --gpu 3090 --driver 560.35.03 --python-version 3.11 --platform {PLATFORM}"
 
 
 @pytest.fixture
 def other(site, monkeypatch):
     """``site`` is the configured index, and this one the configured extra."""
-    save(Path("paddle"), paddle_wheel(tag="py3-none-linux_x86_64", requires=["nvidia-fake"]))
+    save(Path("paddle"), paddle_wheel(tag=TAG, requires=["nvidia-fake"]))
     save(Path("paddle"), wheel("nvidia-fake", "1"))
     for version in ("1", "2rc1"):
         site.publish(wheel("aa", version))

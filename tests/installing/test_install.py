@@ -51,8 +51,9 @@ def test_from_a_bare_driver_to_a_checked_paddle(machine, tool):
 
 
 def test_the_links_beat_a_wrong_system_copy_and_leave_with_paddle(machine, tmp_path, monkeypatch):
-    put_library(tmp_path, "cudnn", "8", machine.libraries["old cudnn"])
-    search_for_libraries_in(monkeypatch, tmp_path)
+    (system := tmp_path / "system").mkdir()
+    put_library(system, "cudnn", "8", machine.libraries["old cudnn"])
+    search_for_libraries_in(monkeypatch, system)
     assert machine.run("install").status == 0 and machine.says(CUDNN) == "8906"
     machine.pip("uninstall", "-y", "nvidia-cudnn-cu11", "paddlepaddle-gpu")
     assert not list(machine.packages.rglob("*paddle*"))

@@ -71,7 +71,7 @@ def test_require_hashes_refuses_what_is_not_hashed(machine, monkeypatch, way):
 
 def test_pip_can_require_a_virtual_environment(fit, machine, monkeypatch):
     monkeypatch.setenv("PIP_REQUIRE_VIRTUALENV", "true")
-    base = Path(sys.executable).resolve()
+    base = Path(sys._base_executable).resolve()
     result = fit(f"install --dry-run --offline --gpu 3090 --python {base}")
     assert result.status == 2 and "require a virtual environment" in result.err
     assert machine.run("install --dry-run").status == 0
@@ -105,4 +105,4 @@ def test_the_right_wheel_is_taken_from_a_pylock_with_several(machine):
     document["packages"].append(elsewhere)
     Path("pylock.toml").write_text(tomli_w.dumps(document))
     assert machine.run("install --lock pylock.toml").status == 0
-    assert not machine.site.asked("win_amd64")
+    assert not machine.site.asked("cp27m")

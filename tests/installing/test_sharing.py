@@ -16,6 +16,7 @@ from paddle_fit.model.link import Link
 from paddle_fit.wheel import unpacked
 from tests.support.environments import tree, write_files
 from tests.support.systems import (
+    ON_WINDOWS,
     only_on_linux,
     program_in,
 )
@@ -53,9 +54,11 @@ def test_a_second_environment_downloads_nothing(machine, twins, flags):
 def test_an_edit_reaches_neither_the_cache_nor_another_environment(machine, twins):
     other = twins()
     assert (other / "big/libbig.so").samefile(machine.packages / "big/libbig.so")
-    assert not (other / "big/libbig.so").stat().st_mode & 0o222
+    assert ON_WINDOWS or not (other / "big/libbig.so").stat().st_mode & 0o222
     before = tree(Path("cache/wheels")), tree(other)
     for path in filter(Path.is_file, machine.packages.rglob("*")):
+        if ON_WINDOWS and path.stat().st_nlink > 1:
+            continue  # A shared library is writable there, or it could not be uninstalled.
         if path.stat().st_mode & 0o200 and not path.is_symlink():
             with path.open("ab") as stream:
                 stream.write(b"edited")

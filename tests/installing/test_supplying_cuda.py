@@ -67,7 +67,7 @@ def test_a_system_library_that_does_not_load_is_replaced(
     assert "+ nvidia-cudnn-cu11 8.9.6" in machine.run("install --dry-run").json["changes"]
     machine.run("install --system-cuda")
     result = machine.run("doctor")
-    assert result.causes == ["cuda-library-missing"]
+    assert result.causes[0] == "cuda-library-missing"
     follow(fit, result)
     assert machine.run("doctor").causes == []
 

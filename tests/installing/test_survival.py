@@ -183,7 +183,11 @@ def test_a_signal_waits_for_the_exchange_and_so_needs_no_recovery(scene, name):
 
 def test_a_rename_that_fails_leaves_the_environment_as_it_was(scene):
     first, steps = scene.steps()
-    renames = [n for n, (event, _) in enumerate(steps, 1) if n >= first and event == "os.rename"]
+    # Once the last .dist-info shows, the change is made.
+    last = max(
+        n for n, (event, path) in enumerate(steps, 1) if event == "os.rename" and "infos" in path
+    )
+    renames = [n for n in range(first, last + 1) if steps[n - 1][0] == "os.rename"]
     for step in renames[:: max(len(renames) // KILLS, 1)]:
         venv = scene.fresh(f"venv{step}")
         before = tree(venv)
@@ -277,7 +281,9 @@ def test_a_users_file_in_the_journal_of_release_0_1_is_kept(scene, tmp_path):
     write_files(tmp_path, {"checkout/model.py": "uncommitted"})
     cut_off_release_0_1(scene, venv, [tmp_path / "checkout/model.py"])
     scene.recover(venv)
-    assert "uncommitted" in [p.read_text() for p in (venv / SITE).glob(".paddle-fit-set-aside-*/*")]
+    assert b"uncommitted" in [
+        p.read_bytes() for p in (venv / SITE).glob(".paddle-fit-set-aside-*/*")
+    ]
 
 
 SLOW_BACKEND = """

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.environments import write_files
 from tests.support.locking import pins
+from tests.support.systems import only_on_linux
 from tests.support.wheels import save, wheel
 
 NAMES = ["requirements.lock", "pylock.toml"]
@@ -44,7 +45,7 @@ def test_pins_that_record_no_inputs_are_not_emptied(lock):
     assert "would drop" in lock().err and Path("requirements.lock").read_text() == "app==1\n"
 
 
-@pytest.mark.skipif(not os.path.exists("/bin/bash"), reason="needs bash")
+@only_on_linux("needs bash")
 @pytest.mark.parametrize("name", [*NAMES, "sub/pylock.gpu.toml"])
 def test_the_headers_command_reproduces_the_file(lock, name):
     odd = "依赖 it's  $HOME.txt"

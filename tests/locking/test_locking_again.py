@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.server import Site
+from tests.support.systems import only_on_linux
 from tests.support.wheels import wheel
 
 LOCK = Path("requirements.lock")
@@ -56,6 +57,7 @@ def test_recorded_paths_mean_the_same_from_any_folder(lock, fit, monkeypatch, ou
     assert "cc" not in again.json["packages"]
 
 
+@only_on_linux("needs /dev")
 def test_a_stream_cannot_be_read_again(lock):
     lock("aa -r /dev/null")
     before = LOCK.read_text()

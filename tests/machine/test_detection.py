@@ -115,13 +115,13 @@ def test_the_library_that_the_loader_picks_reports_its_version(
     fit, compile_library, tmp_path, monkeypatch
 ):
     paths = []
-    for folder, number in (("first", 8401), ("second", 90100)):
+    for folder, number in (("first", 8201), ("second", 90100)):
         (tmp_path / folder).mkdir()
         code = compile_library(f"long cudnnGetVersion() {{ return {number}; }}")
         paths.append(put_library(tmp_path / folder, "cudnn", "8", code))
     search_for_libraries_in(monkeypatch, tmp_path / "first", tmp_path / "second")
     found = fit("detect --json").json["cuda_libraries"]["cudnn"]
-    assert found == {"path": str(paths[0]), "version": "8.4.1", "loads": True}
+    assert found == {"path": str(paths[0]), "version": "8.2.1", "loads": True}
 
 
 def test_dlls_are_found_in_the_order_of_path(tmp_path):

@@ -11,6 +11,7 @@ from paddle_fit.machine import loader_cache
 from paddle_fit.machine.describe import describe
 from paddle_fit.machine.loader_cache import parse_loader_cache
 from paddle_fit.model.options import Options
+from tests.support.systems import only_on_linux
 
 
 def cache_of(*entries):
@@ -23,6 +24,7 @@ def cache_of(*entries):
     return b"glibc-ld.so.cache1.1" + header + table + strings
 
 
+@only_on_linux("needs glibc")
 @pytest.mark.skipif(not os.path.exists("/sbin/ldconfig"), reason="needs glibc")
 def test_the_loaders_cache_is_read_as_ldconfig_prints_it():
     lines = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)

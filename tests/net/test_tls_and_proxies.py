@@ -3,12 +3,12 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-import trustme
 
 from tests.support.server import Site
 from tests.support.tls import Proxy, SecureSite
 from tests.support.wheels import paddle_wheel, save, wheel
 
+trustme = pytest.importorskip("trustme", reason="Wine 8 cannot load it", exc_type=ImportError)
 HOST = "127.0.0.1"
 AUTHORITY, STRANGER = trustme.CA(), trustme.CA()
 GOOD, UNKNOWN = AUTHORITY.issue_cert(HOST), STRANGER.issue_cert(HOST)

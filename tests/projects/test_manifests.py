@@ -221,7 +221,7 @@ def test_an_environment_file(read, fit, site):
     assert others(result) == {"aa": "1.5", "bb": "1.0", "cc": "1.0", "top": "1"}
     assert "bb, openssl" in result.json["warnings"][-1]
     assert read(text.replace("3.11", "3.10"), name="environment.yml").status == 2
-    words = "resolve -r environment.yml --gpu T4 --driver 535 --offline --json"
+    words = "resolve -r environment.yml --gpu T4 --driver 535 --platform linux --offline --json"
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PADDLE_FIT_PYTHON")
         assert "cp310" in fit(words).json["build"]["filename"]

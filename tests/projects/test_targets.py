@@ -11,6 +11,7 @@ import yaml
 
 import paddle_fit
 from tests.support.environments import BORROW_NUMPY
+from tests.support.systems import only_on_linux
 from tests.support.team import LINUX, MAC, PYPROJECT, WINDOWS, locks
 from tests.support.wheels import save, wheel
 
@@ -198,6 +199,7 @@ def test_a_broken_pyproject_without_the_table_is_not_our_business(fit):
     assert fit("resolve --offline --gpu T4 --driver 535 --python-version 3.12").status == 0
 
 
+@only_on_linux("an image is made from its lock")
 def test_a_lock_remembers_a_machine_that_no_flag_described(team, fit):
     fit("detect --gpu V100 --driver 560.35.03 -o box.json")
     url = team.site.url
@@ -288,6 +290,7 @@ def test_a_group_comes_from_the_lock_or_not_at_all(install, fit):
     assert "Installing requirements.lock" in fit(command).err
 
 
+@only_on_linux("its target is a Linux machine")
 def test_a_lock_with_local_files_serves_another_checkout(team, fit, tmp_path, monkeypatch):
     save(Path("ours/vendor"), wheel("private", "1"))
     monkeypatch.chdir("ours")

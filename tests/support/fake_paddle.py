@@ -3,6 +3,7 @@
 FAKE_GPUS sets how many GPUs it sees; FAKE_FAULT makes it misbehave as real builds do.
 """
 
+import contextlib
 import ctypes
 import os
 from types import SimpleNamespace
@@ -49,6 +50,8 @@ def _conv2d(image, kernel):
 def _cudnn_version():
     if os.name != "nt":
         return ctypes.CDLL(os.path.join(_LIBS, "libphi.so")).cudnn_version()
+    with contextlib.suppress(OSError):  # Only a test of Paddle 3 gives it a real one.
+        return ctypes.CDLL(os.path.join(_LIBS, "phi.dll")).cudnn_version()
     try:
         return ctypes.CDLL("cudnn64_8.dll", winmode=0).cudnnGetVersion()
     except OSError:

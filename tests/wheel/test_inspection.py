@@ -18,6 +18,7 @@ from paddle_fit.wheel.cursor import Cursor
 from paddle_fit.wheel.fatbin import count_kernels
 from paddle_fit.wheel.inspection import measure
 from paddle_fit.wheel.metadata import parse_version_file
+from tests.support.systems import only_on_linux
 from tests.support.wheels import fatbin, paddle_wheel, save, wheel
 
 
@@ -76,6 +77,7 @@ def test_what_nvcc_makes(inspect, flags, archs, specific, ptx):
     assert (found["archs"], found["arch_specific"], found["ptx"]) == (archs, specific, ptx)
 
 
+@only_on_linux("needs a compiler that makes ELF")
 def test_what_an_elf_library_needs(inspect, compile_library):
     library = compile_library("#include <math.h>\ndouble f(double x) { return exp(x); }", "-lm")
     found = inspect(paddle_wheel(library=library)).json

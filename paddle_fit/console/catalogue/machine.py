@@ -92,4 +92,5 @@ SENTENCES = {
     "without-a-gpu": "no GPU",
     "gpus": "{gpus:and}",
     "parts": "{parts:parts}",
+    "probe-died": "{tool} crashed with status {status}: the driver is broken.",
 }
