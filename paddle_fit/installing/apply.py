@@ -116,7 +116,7 @@ def _load_ourselves() -> None:
     """What we import late would otherwise come from other versions than what is loaded."""
     for name in ("paddle_fit", "charset_normalizer", "packaging", "tomli"):
         for module in pkgutil.walk_packages(import_module(name).__path__, f"{name}."):
-            if not re.search(r"__main__|\.(cli|scripts|exporting)\b|\.export$", module.name):
+            if not re.search(r"__main__|\.(cli|scripts|windows_jobs)\b", module.name):
                 with suppress(ImportError):
                     import_module(module.name)
 

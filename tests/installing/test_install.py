@@ -59,6 +59,14 @@ def test_the_links_beat_a_wrong_system_copy_and_leave_with_paddle(machine, tmp_p
     assert not list(machine.packages.rglob("*paddle*"))
 
 
+def test_in_the_environment_that_paddle_fit_itself_runs_in(machine, monkeypatch):
+    assert machine.run("install").status == 0
+    machine.publish_paddle("2.6.2")
+    monkeypatch.setattr(sys, "prefix", str(machine.folder))
+    result = machine.run("install --upgrade")
+    assert result.status == 0 and "- paddlepaddle-gpu 2.6.1" in result.json["changes"], result.err
+
+
 def test_system_cuda_opts_out_and_link_catches_up(machine):
     result = machine.run("install --system-cuda")
     assert result.status == 1 and result.causes == ["cudnn-missing"]
