@@ -53,3 +53,9 @@ def test_every_link_leads_somewhere(path):
         titles = re.findall(r"^#+ (.*)", text_of(path.parent / file if file else path), re.M)
         anchors = {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in titles}
         assert anchor in {"", *anchors}, Path(file, anchor)
+
+
+@each_of(EVERY_PAGE)
+def test_no_recorded_command_broke_down(path):
+    for step in steps_in(text_of(path)):
+        assert step.status in (0, 1) or "_PROXY=" in step.command, step

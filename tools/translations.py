@@ -28,6 +28,14 @@ from paddle_fit.resolver.installed_stack import THE_ENVIRONMENT
 PACKAGE = Path(paddle_fit.__file__).parent
 PO = FOLDER / LOCALE / "LC_MESSAGES" / f"{DOMAIN}.po"
 MO = PO.with_suffix(".mo")
+SYSTEM_ERRORS = (
+    "No such file or directory",
+    "Permission denied",
+    "Is a directory",
+    "Not a directory",
+    "No space left on device",
+    "Read-only file system",
+)
 
 
 def sentences() -> dict[str, str]:
@@ -68,7 +76,14 @@ def phrases() -> list[str]:
     found = [*_names_of_checks(), *_bases_in_code()]
     in_code = [node.value for node in found if isinstance(node, ast.Constant)]
     in_matrix = [build["basis"] for build in facts.load("matrix.json")["builds"]]
-    everything = (*TYPERS_PHRASES, COMMAND_LINE, THE_ENVIRONMENT, *in_code, *in_matrix)
+    everything = (
+        *SYSTEM_ERRORS,
+        *TYPERS_PHRASES,
+        COMMAND_LINE,
+        THE_ENVIRONMENT,
+        *in_code,
+        *in_matrix,
+    )
     return sorted({text for text in everything if text and isinstance(text, str)})
 
 

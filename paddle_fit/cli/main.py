@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import gc
+import io
 import os
 import re
 import sys
@@ -68,6 +69,10 @@ def _choose_language(arguments: Sequence[str], as_json: bool) -> list[str]:
         raise BadInput(Message("flag.bad-language", text=str(named)[:20], known=language.LANGUAGES))
     if chosen != language.ENGLISH and not as_json and (named or _can_show_chinese()):
         language.speak(chosen)
+        # Asked for by name, and going to a file in a code page that lacks it.
+        for stream in (sys.stdout, sys.stderr) if not _can_show_chinese() else ():
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8")
     return others
 
 

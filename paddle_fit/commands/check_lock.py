@@ -49,8 +49,8 @@ def check_lock(
 def _problems(path: Path, sites: Sequence[Site], given: Options) -> Iterator[Words]:
     remembered = remembered_targets(path)
     for site in sites:
-        before, now = [str(e) for e in remembered if e.label in site.names], site.context.group
-        if before != list(map(str, now)):
+        before, now = [e for e in remembered if e.label in site.names], site.context.group
+        if list(map(str, before)) != list(map(str, now)):
             yield Message("project.target-changed", path=path, before=before, now=now)
             return
     together = joined(sites)

@@ -71,8 +71,8 @@ def dockerfile(
     earlier, project = folder and folder / LOCK_NAME, current_project(reporter)
     if project and set(project.targets) - {LONE_TARGET} and not options.names_the_gpus:
         raise BadInput(Message("project.choose-an-image", names=list(project.targets)))
-    if earlier and locks_at(earlier):
-        raise BadInput(Message("project.would-replace", path=earlier))
+    if earlier and (teams := locks_at(earlier)):
+        raise BadInput(Message("project.would-replace", paths=[each.path for each in teams]))
     names, options = recipe = recipe_of_lock(given, project, earlier, reporter, strict=True)
     if options.glibc:
         raise BadInput(Message("lock.glibc-of-image"))

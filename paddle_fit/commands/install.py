@@ -175,7 +175,10 @@ def environment_held(context: Context, settings: Settings) -> Iterator[None]:
     elif access.was_cut_off(environment):
         reporter.warn(Message("install.cut-off"))
     nearby = Path(".venv").absolute()
-    if (nearby / "pyvenv.cfg").exists() and nearby.resolve() != Path(environment.prefix).resolve():
+    in_use = filter(None, (environment.prefix, os.environ.get("VIRTUAL_ENV")))
+    if (nearby / "pyvenv.cfg").exists() and nearby.resolve() not in (
+        Path(e).resolve() for e in in_use
+    ):
         reporter.warn(Message("install.venv-not-active", nearby=nearby, prefix=environment.prefix))
     holding = nullcontext() if settings.dry_run else access.holding(environment, reporter)
     with holding, upkeep.using(context.http.cache):

@@ -121,6 +121,9 @@ def _warn_of_what_is_installed(environment: Environment, plan: Plan, reporter: R
         for note in crossing(release_of(version), plan.build.release) if is_old else ():
             reporter.warn(note)
         looks_the_same = plan.build.is_gpu and version == plan.build.version
+        receipt = info / "paddle-fit.json"
+        if receipt.is_file() and plan.file.url.encode() in receipt.read_bytes():
+            continue  # It is that very wheel.
         if name in PROJECTS and (name != plan.build.project or looks_the_same):
             reporter.warn(
                 Message(

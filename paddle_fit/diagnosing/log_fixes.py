@@ -204,9 +204,8 @@ class Adviser:
             # PyPI lists some GPU build for every x86 system.
             may_be_arm = self._seen.platform is None and self._seen.found_no_version
             if not self._target.gpus and (may_be_arm or self._seen.platform == LINUX_AARCH64):
-                steps.append(
-                    Message("advice.jetson", url=facts.load("sources.json")["jetson"]["url"])
-                )
+                where = Message("advice.jetson", url=facts.load("sources.json")["jetson"]["url"])
+                steps.append(Message("fix.if-jetson", where=where))
         elif may_be_cpu:
             first, *_ = self._on_the_cpu(fix).steps
             steps.append(Message("fix.if-no-gpu", command=first))

@@ -105,6 +105,11 @@ def _takes_a_newer_driver(plan: Plan) -> bool:
 
 def step(plan: Plan, base: Base, pip_flags: Sequence[str], lock_name: str) -> str:
     blocks = [_apt_step(plan, base)]
+    if base.kind == "cuda":
+        blocks.append(
+            "# The image would refuse a driver older than its CUDA, though this build runs on it.\n"
+            "ENV NVIDIA_DISABLE_REQUIRE=1"
+        )
     if base.kind == "cuda" and not _takes_a_newer_driver(plan):
         blocks.append(
             "# The image's forward-compatibility driver gives error 804 outside the data centre.\n"
@@ -138,10 +143,8 @@ def dockerfile(plan: Plan, base: Base, steps: str, command: Sequence[str]) -> st
         "Run: docker run --rm -it --gpus all --shm-size=8g paddle-app",
         "(NCCL and data loaders need more shared memory than Docker's 64 MB.)",
     ]
-    # These images refuse to start on a driver older than their CUDA, though the build would run.
-    relaxed = "\nENV NVIDIA_DISABLE_REQUIRE=1" if base.kind == "cuda" else ""
     return (
         "\n".join(map(comment, head))
-        + f"\nFROM {base.image}{relaxed}\n\n{steps}\n"
+        + f"\nFROM {base.image}\n\n{steps}\n"
         + 'WORKDIR /app\nCMD ["python"]\n'
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from paddle_fit.errors import NothingFits
-from paddle_fit.locking.drift import changed_places
+from paddle_fit.locking.drift import changed_places, outgrown_pins
 from paddle_fit.locking.earlier import (
     beyond_the_lock,
     read_complete_lock,
@@ -28,8 +28,8 @@ def problems_of(path: Path, context: Context, names: InputNames) -> list[Words]:
     context = context._replace(options=options)
     pins = read_complete_lock(path, context)
     inputs = read_inputs(context, names)
-    if moved := list(changed_places(path, inputs)):
-        return [*moved]
+    if plain := [*changed_places(path, inputs), *outgrown_pins(pins, inputs, context.group)]:
+        return [*plain]
     as_constraints = (each._replace(origin=path.name) for each in pins.requirements)
     inputs = inputs._replace(
         constraints=(*inputs.constraints, *as_constraints),

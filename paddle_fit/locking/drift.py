@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from paddle_fit.formats.lockreader import read_lock, read_record
+from paddle_fit.formats.lockreader import Locked, read_lock, read_record
 from paddle_fit.locking.project_files import ProjectLock
 from paddle_fit.locking.record import places_of, recipe_as_json
-from paddle_fit.model.dependency import PADDLE
+from paddle_fit.model.build import PROJECTS
+from paddle_fit.model.dependency import PADDLE, applies
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.message import Message
 from paddle_fit.model.names import Recipe
 from paddle_fit.model.options import MACHINE_FIELDS, Options
 from paddle_fit.model.plan import gathered
+from paddle_fit.model.tags import markers
+from paddle_fit.model.target import Group
 from paddle_fit.planning.context import Context
 
 
@@ -24,6 +27,17 @@ def changed_places(path: Path, inputs: Inputs) -> Iterator[Message]:
     if "stack" in record:
         yield from (Message("lock.new-place", place=each) for each in now if each not in before)
         yield from (Message("lock.old-place", place=each) for each in before if each not in now)
+
+
+def outgrown_pins(pins: Inputs, inputs: Inputs, group: Group) -> Iterator[Message]:
+    """The usual way to fall behind, which a resolver would tell as a dead end."""
+    locked, overridden = Locked(pins, []).versions, {each.name for each in inputs.overrides}
+    for each in (*inputs.requirements, *inputs.constraints):
+        version, asked = locked.get(each.name), each.requirement
+        is_binding = each.name not in (*overridden, *PROJECTS) and applies(asked, markers(group))
+        if version and is_binding and not asked.specifier.contains(version, prereleases=True):
+            wanted = f"{each.name}{asked.specifier}"
+            yield Message("lock.outgrown", wanted=wanted, origin=each.origin, version=version)
 
 
 def changed_settings(path: Path, recipe: Recipe, given: Options) -> Iterator[Message]:

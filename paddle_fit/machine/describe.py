@@ -149,6 +149,12 @@ def overridden(target: Target, options: Options) -> Target:
         raise BadInput(Message("machine.gpu-of-a-mac"))
     if options.gpu:
         target = target._replace(gpus=tuple(map(parse_gpu, options.gpu)))
+        for gpu in target.gpus if not target.platform.is_arm else ():
+            if (
+                gpu.name
+                and str(gpu.capability) in facts.load("sources.json")["jetson"]["capabilities"]
+            ):
+                raise BadInput(Message("machine.gpu-of-an-arm-board", gpu=gpu.name))
     if options.driver:
         target = target._replace(driver=parse_driver(options.driver))
     glibc = _glibc(options)

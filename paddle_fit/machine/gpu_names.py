@@ -22,6 +22,10 @@ _PACKAGING = r"\b(\d+g\.)?\d+ ?g[bi]{0,2}\b|\b(sxm|hbm)\d?e?\b|(?<=\d)-\d{1,3}[a
 # A vGPU type is its board, MIG's slices if any, the memory and the series: A100D-3-40C.
 _VGPU = r"(?:grid |nvidia )?(.+?)(?: dc)?(?:-\d)?-\d{1,3}(?:[abcq]|b4|cme)"
 _NUMBER = r"(?:sm|compute|cc)?[ _]?(\d{1,2}\.\d|[1-9]\d|1[0-3]\d)[af]?"
+_OTHER_MAKERS = (
+    r"\b(amd|radeon|instinct|mi ?\d{2,3}x?|rx ?\d{3,4}|intel|arc|apple|ascend|kunlun\w*|hygon"
+    r"|cambricon|[nx]pu|dcu|mlu)\b|昇腾|昆仑|海光|寒武纪"
+)
 
 
 def _words(name: str) -> list[str]:
@@ -100,6 +104,8 @@ def parse_gpu(text: str) -> Gpu:
         return matches[0]
     if matches:
         raise BadInput(Message("machine.ambiguous-gpu", typed=typed, matches=matches))
+    if re.search(_OTHER_MAKERS, typed.lower()):
+        raise BadInput(Message("machine.not-nvidias", typed=typed))
     import difflib
 
     key = _key(typed)

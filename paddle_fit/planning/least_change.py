@@ -58,7 +58,7 @@ def with_least_change(search: BuildSearch, installed: Installed, reporter: Repor
     ]
     plan, tried = _plan(search, installed, bystanders), set()
     while broken := next((b for b in _broken_by(plan, installed) if b[0].name not in tried), None):
-        release, unmet = broken
+        release, _ = broken
         name = release.name
         tried.add(name)
         exactly = release if name in installed.local else None
@@ -69,13 +69,9 @@ def with_least_change(search: BuildSearch, installed: Installed, reporter: Repor
         except NothingFits:
             if any(each.name == name and each.exactly for each in search.request.kept):
                 raise
+            unmet = [each.text for who, each in _broken_by(plan, installed) if who == release]
             reporter.warn(
-                Message(
-                    "caution.broken-bystander",
-                    name=name,
-                    version=release.version,
-                    requirement=unmet.text,
-                )
+                Message("caution.broken-bystander", name=name, version=release.version, unmet=unmet)
             )
     return plan
 

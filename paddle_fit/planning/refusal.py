@@ -60,9 +60,12 @@ def refusal_for(trials: Trials, matrix: Matrix) -> PaddleFitError:
         platforms = dict.fromkeys(target.platform for target in group)
         id = "advice.nothing-fits" if group.gpus else "advice.nothing-fits-the-cpu"
         message = Message(id, targets=group)
+        offered = (e for e in matrix if e.source in sources and e.platform in platforms)
+        has_some = selection.allow_cpu or any(each.is_gpu for each in offered)
+        why = "advice.nothing-matches" if has_some else "advice.no-gpu-build"
         reasons = summarise(failure.verdicts) or [
-            *_demands_on_paddle(request, group),
-            Message("advice.nothing-matches", platforms=platforms, sources=sources),
+            *(_demands_on_paddle(request, group) if has_some else ()),
+            Message(why, platforms=platforms, sources=sources),
         ]
     by_hash = Selection(sources, allow_cpu=True, only_file=selection.only_file)
     is_hashed = selection.only_file and selection.only_file[1]

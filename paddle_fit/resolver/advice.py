@@ -33,7 +33,7 @@ class _Change(NamedTuple):
 
 def crossing(old: Version | None, new: Version) -> Iterator[Message]:
     if old and old.major in (1, 2) and new.major > old.major:
-        yield Message("program.may-break", old=old, new=new, major=old.major)
+        yield Message("program.may-break", new=new, major=old.major)
 
 
 def _selection_changes(selection: Selection) -> Iterator[tuple[Message, Selection]]:

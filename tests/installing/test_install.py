@@ -254,6 +254,6 @@ def test_a_wheel_with_no_evidence_is_measured_rather_than_refused(machine):
 
 def test_resolve_warns_that_pip_would_keep_the_installed_build(machine):
     machine.run("install")
-    assert any(
-        "pip will not replace it" in each for each in machine.run("resolve").json["warnings"]
-    )
+    assert "pip will not replace it" not in machine.run("resolve").err
+    next(machine.packages.glob("paddlepaddle*/paddle-fit.json")).unlink()
+    assert "pip will not replace it" in machine.run("resolve").err

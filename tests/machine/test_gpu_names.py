@@ -75,9 +75,23 @@ def test_every_listed_name_finds_its_own_entry():
         ("RTX 6000", "7.5.*8.6.*8.9.*12.0"),
         ("RTX 3009", "Did you mean RTX 3090"),
         ("", "Unknown"),
-        ("Radeon RX 580", "Unknown"),
+        ("Radeon RX 580", "not one of NVIDIA"),
     ],
 )
 def test_a_name_is_never_guessed(name, words):
     with pytest.raises(BadInput, match=words):
         parse_gpu(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("Jetson Orin", "--platform linux-aarch64"),
+        ("MI250", "not one of NVIDIA's"),
+        ("昇腾910", "not one of NVIDIA's"),
+        ("RX 7900 XTX", "not one of NVIDIA's"),
+    ],
+)
+def test_hardware_that_no_x86_build_is_for(fit, name, said):
+    result = fit("resolve --offline --platform linux --gpu", name)
+    assert result.status == 2 and said in result.err

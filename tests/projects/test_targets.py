@@ -96,7 +96,7 @@ def test_adding_and_removing_a_target_keeps_the_pins_and_only_our_files_go(team,
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ('["aa"]', '["aa<2"]', "aa"),
+        ('["aa"]', '["aa<2"]', "aa<2 is asked for by pyproject.toml, and the lock has 2.0."),
         ('["aa"]', "[]", "nothing needs it"),
         ("V100", "RTX 5090", "the project now says"),
         ('"3.11"', '"3.12"', "Python 3.12"),

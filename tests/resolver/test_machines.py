@@ -34,8 +34,8 @@ def test_the_words_of_a_refusal(fit):
         "6.1): it is compiled for 7.0 7.5 8.0 8.6 (reported).",
         "What would help:",
         "  With --paddle 2.5.1: Paddle 2.5.1.post112 (CUDA 11.2, pascal).",
-        "  With another release (no --paddle): Paddle 3.0.0 (CUDA 11.8). This goes from Paddle "
-        "2.5.1 to 3.0.0, and code written for 2.x may break. `--code PATH` finds the releases "
+        "  With another release of Paddle than was asked for: Paddle 3.0.0 (CUDA 11.8). Code that "
+        "was written for Paddle 2.x may break on 3.0.0. `--code PATH` finds the releases "
         "that have all the names that your program uses.",
         "  Or build Paddle from source: cmake .. -DWITH_GPU=ON -DCUDA_ARCH_NAME=Manual "
         '-DCUDA_ARCH_BIN="61"',

@@ -145,7 +145,7 @@ def test_strict_pins_forbids_relaxing(stack):
 def test_an_override_has_the_last_word_and_the_lock_remembers_it(stack, fit):
     result = stack("torch --override nvidia-nccl-cu12==2.25.1")
     assert packages(result)["nvidia-nccl-cu12"] == "2.25.1"
-    assert "torch 2.8.0 needs nvidia-nccl-cu12==2.27.3, and gets 2.25.1 by --override" in said(
+    assert "torch 2.8.0 needs nvidia-nccl-cu12==2.27.3, and gets 2.25.1 by an override" in said(
         result
     )
     assert fit("lock --check --json").json["ok"]
@@ -401,4 +401,4 @@ def test_an_override_covers_paddle_and_one_that_covers_nothing_is_pointed_out(st
     )
     result = stack("--override paddlepaddle-gpu==3.5.0 --override nvdia-cudnn==9")
     assert result.json["build"]["version"] == "3.5.0"
-    assert "--override nvdia-cudnn changes nothing" in said(result)
+    assert "override of nvdia-cudnn changes nothing" in said(result)

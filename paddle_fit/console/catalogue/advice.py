@@ -4,7 +4,7 @@ SENTENCES = {
     "nothing-fits": "No build fits {targets:clauses}.",
     "nothing-fits-the-cpu": "No build fits a machine with {targets:clauses}.",
     "nothing-resolves": "The requirements do not resolve with any build that fits {targets:clauses}.",
-    "nothing-matches": "No build for {platforms:and} from {sources:and} is what was asked for.",
+    "nothing-matches": "The flags and requirements allow no build for {platforms:and} from {sources:or}.",
     "in-channel": "An index line allows only the builds of Paddle's channel {channels:or}.",
     "no-wheel-known": "No Paddle wheel is known from {sources:or}.",
     "no-wheel-known.hint": "Check the address; `paddle-fit matrix update` with the same --source reads it now.",
@@ -53,4 +53,5 @@ SENTENCES = {
     "check-the-hash": "Check the --hash on Paddle's line. If it was right before, the file has been changed.",
     "another-cuda": "With {requirement} in its place: {outcome}.",
     "without-code": "With the code rewritten (no --code)",
+    "no-gpu-build": "No GPU build for {platforms:and} is known from {sources:or}.",
 }

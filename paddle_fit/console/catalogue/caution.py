@@ -15,7 +15,7 @@ SENTENCES = {
     "no-extra": "{name} {version} has no extra {extra!r}.",
     "index-unreachable": "Requirements were checked against the matrix alone: {cause}",
     "offline": "Offline, the requirements were checked only against what the matrix knows.",
-    "broken-bystander": "{name} {version} needs {requirement}, which this plan cannot give it.",
+    "broken-bystander": "{name} {version} needs {unmet:and}, which this plan cannot give it. If you still use {name}, give it an environment of its own.",
     "pip-keeps-paddle": "{project} {version} is installed, and pip will not replace it. First run `pip uninstall {projects:spaced}`, or use `paddle-fit install`.",
     "channel-for-paddle-only": "{url} is one of Paddle's channels, so it chooses Paddle's build. The other packages come from pip's usual index, which has them all.",
     "misfit": "{build} will not run on the GPU: it {reasons:clauses}.",

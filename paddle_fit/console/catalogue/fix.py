@@ -3,7 +3,7 @@
 SENTENCES = {
     "install-there": "Run `{command}` on that machine, or pass --gpu here: the log does not show the GPU.",
     "that-is": "That is {build} ({evidence} evidence), for {target}.",
-    "link": "Run `paddle-fit link --force` on that machine: it supplies the libraries that the installed build needs.",
+    "link": "Run `paddle-fit link --force` on that machine: it supplies the libraries that the installed build needs, or for CUDA 10 says where to get them.",
     "link-or": "Run `paddle-fit link --force` on that machine: it supplies the libraries that the installed build needs. Or replace the build:\n{reinstall}",
     "linked-already": "NVIDIA's wheels are linked already, and did not cure this. Try another release (`paddle-fit install --paddle VERSION`); `paddle-fit doctor --report` gathers the facts for a bug report.",
     "no-gpu": "Mend that; or, to check for another machine's GPU, pass --gpu and --driver.",
@@ -28,4 +28,5 @@ SENTENCES = {
     "other-python": "Paddle {release} exists for Python {first} to {last}. To keep that release, use one of those.",
     "stay-near": "That takes the newest Paddle that fits; `paddle-fit doctor --fix` takes the one nearest to yours.",
     "in-the-project": "{tool} manages this environment, and its next sync would undo a change made here. Change the project instead. In {folder}, run this, then the steps that it prints:\n  {first}",
+    "if-jetson": "If that machine is a Jetson: {where}",
 }

@@ -24,7 +24,7 @@ SENTENCES = {
     "misfit": "The lock does not fit this machine.",
     "lock-again": "Lock again for this machine.",
     "wrote": "Wrote {files:and} in {folder}.",
-    "it-copies": "It copies {files:and}; the same command with -o DIR writes what it needs.",
+    "it-copies": "Add -o DIR to save this, with the files that it copies: {files:and}.",
     "expected-base": "These lines expect a base like {image}.",
     "local-file-in-image": "{name} comes from {url}, which a Docker build cannot see.",
     "glibc-of-image": "The base image decides the glibc.",
@@ -60,4 +60,5 @@ SENTENCES = {
     "cuda-10-images": "None of NVIDIA's images that are known here has its CUDA and cuDNN; those for CUDA 10 have been deleted.",
     "new-place": "The inputs now name {place}, and did not when the lock was made.",
     "old-place": "The lock was made with {place}, which the inputs no longer name.",
+    "outgrown": "{wanted} is asked for by {origin:phrase}, and the lock has {version}.",
 }

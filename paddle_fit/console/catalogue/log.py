@@ -28,7 +28,7 @@ SENTENCES = {
     "libcuda": "{first} is missing. It comes with the NVIDIA driver, not with CUDA or pip.",
     "libcuda.fix": "Install the driver. A container gets it only when run with `--gpus all`, and never during `docker build`.",
     "cuda-library-not-found": "{first} is not where the loader looks.",
-    "cudnn-not-loaded": "Paddle cannot load cuDNN. Paddle 2 opens libcudnn.so without a version, so NVIDIA's pip wheels alone do not help.",
+    "cudnn-not-loaded": "Paddle cannot load cuDNN. Paddle 2 does not find it in NVIDIA's pip wheels by itself, so those alone do not help.",
     "cuda-library-not-loaded": "Paddle cannot load {first}.",
     "stub": "A stub from CUDA's lib64/stubs folder was loaded in place of the real library.",
     "stub.fix": "Remove the stubs folder from LD_LIBRARY_PATH, then run `paddle-fit link --force`.",

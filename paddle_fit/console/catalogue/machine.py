@@ -6,7 +6,7 @@ SENTENCES = {
     "not-a-version": "{flag} {text!r} is not a version.",
     "not-a-version.hint": "Write it as {example}.",
     "unknown-platform": "Unknown --platform {platform!r}.",
-    "unknown-platform.hint": "Use {known:or}.",
+    "unknown-platform.hint": "Use {known:or}. 32-bit systems and musl (Alpine) are not supported.",
     "no-such-glibc": "There is no glibc {glibc}.",
     "no-such-glibc.hint": "`ldd --version` prints it, as in 2.31.",
     "not-a-python-version": "--python-version {text!r} is not a Python version.",
@@ -93,4 +93,8 @@ SENTENCES = {
     "gpus": "{gpus:and}",
     "parts": "{parts:parts}",
     "probe-died": "{tool} crashed with status {status}: the driver is broken.",
+    "gpu-of-an-arm-board": "{gpu} is part of an Arm computer, and the target is x86-64, whose wheels would not install there.",
+    "gpu-of-an-arm-board.hint": "Add --platform linux-aarch64, which says where its wheels are.",
+    "not-nvidias": "{typed} is not one of NVIDIA's GPUs, and paddle-fit supports no others.",
+    "not-nvidias.hint": "For the CPU build, pass --allow-cpu and no --gpu. For that hardware's own build, see Paddle's install page.",
 }

@@ -23,7 +23,7 @@ SENTENCES = {
     "unread-release": "The names of Paddle {release} have not been read. They are taken to be those of {like}.",
     "static-graph": "{place} feeds a static graph as in Paddle 1. With Paddle {release}, the program must call paddle.enable_static() first; or pass --paddle 1.",
     "ocr-not-asked-for": "The code needs paddleocr{specifier}, and this plan has no PaddleOCR. Add paddleocr to the requirements.",
-    "may-break": "This goes from Paddle {old} to {new}, and code written for {major}.x may break. `--code PATH` finds the releases that have all the names that your program uses.",
+    "may-break": "Code that was written for Paddle {major}.x may break on {new}. `--code PATH` finds the releases that have all the names that your program uses.",
     "take-the-nearest": 'Or, if that code never runs, pass --paddle "{specifier}" in place of --code.',
     "pin-the-nearest": 'Or, if that code never runs, ask for "paddleocr{specifier}" and drop --code.',
 }

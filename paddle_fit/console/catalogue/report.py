@@ -58,4 +58,5 @@ SENTENCES = {
     "freed": "Freed {size:bytes}.",
     "beside": "Also chosen: {build}",
     "archs-now": "archs {archs}",
+    "kept": "Kept: {build}, which is installed",
 }

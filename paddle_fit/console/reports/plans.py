@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from paddle_fit.console.report import Report, said, table
 from paddle_fit.console.wording import say
 from paddle_fit.errors import NothingFits
+from paddle_fit.model.build import INSTALLED_SOURCE
+from paddle_fit.model.fit import Supply
 from paddle_fit.model.message import Message
 from paddle_fit.model.urls import filename_of
 from paddle_fit.model.versions import optional_text
@@ -90,7 +92,9 @@ def account(plan: Plan, steps: Sequence[Message], with_bounds: bool = False) -> 
     told = [Message("report.target", target=target) for target in plan.group]
     told += [Message("word.indented", line=note) for note in plan.group.notes]
     told += plan.program.account() if plan.program else ()
-    if build.fetched:
+    if build.source == INSTALLED_SOURCE:
+        told.append(Message("report.kept", build=build))
+    elif build.fetched:
         told.append(Message("report.chosen", build=build, source=build.source))
     else:
         told.append(Message("report.chosen-unconfirmed", build=build, source=build.source))
@@ -110,7 +114,9 @@ def account(plan: Plan, steps: Sequence[Message], with_bounds: bool = False) -> 
 
 def resolve(result: Resolved) -> Report:
     plan, data = result.resolution.only, plan_data(result.resolution)
-    remarks = account(plan, plan.next_steps, with_bounds=True)
+    # Linking the wheels is the cure for the rest too.
+    steps = plan.next_steps[:1] if plan.supply is Supply.WHEELS else plan.next_steps
+    remarks = account(plan, steps, with_bounds=True)
     first, *others = (list(each.words) for each in result.commands)
     text = "\n".join(map(str, result.commands))
     return Report(text, {**data, "command": first, "then": others}, remarks)
