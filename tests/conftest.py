@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shlex
@@ -28,6 +29,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(200_000)  # As the program does.
 # A shell starts background jobs deaf to Ctrl-C, and the processes under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -48,6 +50,8 @@ def isolated(request, tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PADDLE_FIT_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    # A folder with no certificate, since loading the usual ones is a tenth of a short test.
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path))
     monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
     monkeypatch.setenv("PADDLE_FIT_PYTHON", sys.executable)
     monkeypatch.setattr("paddle_fit.net.retry.FIRST_BACKOFF_SECONDS", 0.001)

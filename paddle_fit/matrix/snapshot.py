@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -85,17 +86,25 @@ def build_from_json(row: dict[str, Any]) -> Build:
     )
 
 
-def _content_id(rows: object) -> str:
-    return digest(json.dumps(rows, sort_keys=True))[:12]
+def _content_id(rows_with_sorted_keys: str) -> str:
+    return digest(rows_with_sorted_keys)[:12]
+
+
+@lru_cache(maxsize=4096)
+def _as_text(build: Build) -> tuple[str, str]:
+    """As the file has it, and as the id counts it. A change touches few builds."""
+    row = build_to_json(build)
+    return json.dumps(row, separators=(",", ":")), json.dumps(row, sort_keys=True)
 
 
 def serialise(matrix: Matrix) -> tuple[Matrix, str]:
     """The matrix with its id and date, and the text of its file."""
     builds = sorted(matrix, key=lambda build: (build.release, build.key))
-    rows = [build_to_json(build) for build in builds]
-    saved = Matrix(builds, _content_id(rows), time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
+    texts = list(map(_as_text, builds))
+    id = _content_id(f"[{', '.join(counted for _, counted in texts)}]")
+    saved = Matrix(builds, id, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
     head = json.dumps({"format": FORMAT, "id": saved.id, "created": saved.created})
-    lines = ",\n".join(json.dumps(row, separators=(",", ":")) for row in rows)
+    lines = ",\n".join(line for line, _ in texts)
     return saved, f'{head[:-1]}, "builds": [\n{lines}\n]}}\n'
 
 
@@ -125,13 +134,18 @@ def _check_row(build: Build) -> None:
 
 def read_snapshot(path: Path, trusted: bool = False) -> Matrix:
     """``trusted`` skips the checks, for the file that ships in the package."""
-    data = read_bytes(path, Message("files.a-snapshot"), MAX_SNAPSHOT)
+    return _parsed(read_bytes(path, Message("files.a-snapshot"), MAX_SNAPSHOT), path, trusted)
+
+
+@lru_cache(maxsize=4)
+def _parsed(data: bytes, path: Path, trusted: bool) -> Matrix:
+    """Each target of a project, and each change, reads the same file again."""
     try:
         document = json.loads(data)
         require_known_format(document["format"], FORMAT, path, Message("files.snapshot"))
         builds = [build_from_json(row) for row in document["builds"]]
         if not trusted:
-            if _content_id(document["builds"]) != document["id"]:
+            if _content_id(json.dumps(document["builds"], sort_keys=True)) != document["id"]:
                 raise ValueError(Message("matrix.wrong-id"))
             for build in builds:
                 _check_row(build)

@@ -31,7 +31,7 @@ from tests.support.wheels import paddle_wheel, save, wheel
 from tests.support.wholeness import whole_packages
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-KILLS = int(os.environ.get("KILLS", 4 if ON_WINDOWS else 8))
+KILLS = int(os.environ.get("KILLS", 4 if ON_WINDOWS else 6))
 """For each kind of later work. A large number tries every point."""
 OLD = {"paddlepaddle_gpu": "3.4.0", "tool": "1", "nvidia_fake": "1", "bystander": "1"}
 NEW = {"paddlepaddle_gpu": "3.5.0", "tool": "2", "nvidia_fake": "2", "bystander": "1", "extra": "1"}

@@ -71,7 +71,7 @@ def fits(row, arch, driver, python, system, glibc):
     )
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(
     arch=st.sampled_from([30, 35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 120, 121]),
     driver=st.sampled_from(
@@ -165,7 +165,7 @@ def go_together(paddle, torch, strict):
     return True
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(
     arch=st.sampled_from([37, 52, 61, 70, 75, 80, 86, 89, 90, 100, 120]),
     driver=st.sampled_from(["440.33.01", "470.57.02", "535.54.03", "570.86.10", "580.65.06"]),

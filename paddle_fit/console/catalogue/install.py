@@ -36,7 +36,7 @@ SENTENCES = {
     "fails-alone": "{module} does not work even without Paddle, and this install did not touch it. {failure}",
     "imported-first": "{modules:and} must be imported before Paddle. A start-up hook now sees to that.",
     "managed": "{tool} manages this environment, and its next sync will undo these changes. `paddle-fit export --format {tool} --write` makes them last.",
-    "installing": "Installing ({count} in all)",
+    "installing": "Installing packages: {count}",
     "linked": "Linked {count} CUDA libraries into paddle/libs.",
     "to-download": "To download: {size:bytes}",
 }
