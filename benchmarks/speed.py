@@ -10,9 +10,11 @@ from unittest.mock import patch
 
 import paddle_fit
 from benchmarks.timing import compare, once
+from paddle_fit.cache.folder import Cache
 from paddle_fit.commands.lock import Settings
 from paddle_fit.commands.lock import lock as lock_project
 from paddle_fit.events import Reporter
+from paddle_fit.matrix.store import RULES, Store
 from paddle_fit.model.names import InputNames
 from paddle_fit.planning.context import connect
 from tests.support.nvml import NVML
@@ -24,6 +26,12 @@ GPU = "--gpu 3090 --driver 535.54.03"
 OPTIONS = paddle_fit.Options(
     gpu=["3090"], driver="535.54.03", python_version=PYTHON, source=["pypi"]
 )
+
+
+# As for most users, the bundled snapshot is over a week old, so PyPI's Paddle is looked up again.
+_STALE = {"current": Store(Cache(), Reporter()).bundled.id, "rules": RULES}
+_STALE |= {"base": _STALE["current"], "reads": {"pypi": {"address": "", "again": 0}}}
+COLD = f"rm -rf cache uv; mkdir -p cache/matrix; echo '{json.dumps(_STALE)}' > cache/matrix/state"
 
 
 def plan_for(requirements, options=OPTIONS):
@@ -64,7 +72,7 @@ def lock():
         f"uv pip compile in.txt --generate-hashes --python-version {PYTHON} --python-platform "
         "x86_64-manylinux_2_35"
     )
-    compare({"uv, cold": uv, "lock, cold": ours}, rounds=7, before="rm -rf cache uv")
+    compare({"uv, cold": uv, "lock, cold": ours}, rounds=7, before=COLD)
     once(uv)
     compare(
         {"uv, warm": uv, "lock, warm": ours, "uv, warm and --offline": f"{uv} --offline"}, rounds=7
@@ -90,7 +98,7 @@ def torch():
         "x86_64-manylinux_2_35"
     )
     ours = f"paddle-fit lock torch {GPU} --source pypi --python-version {PYTHON} -o -"
-    compare({"uv, cold": uv, "lock torch, cold": ours}, rounds=9, before="rm -rf cache uv")
+    compare({"uv, cold": uv, "lock torch, cold": ours}, rounds=21, before=COLD)
 
 
 def team():
@@ -108,8 +116,8 @@ def team():
         Path(str(len(names))).mkdir()
         Path(str(len(names)), "pyproject.toml").write_text(head + "".join(tables))
         commands[label] = f"env -C {len(names)} paddle-fit lock"
-    compare({f"{k}, cold": v for k, v in commands.items()}, 9, before="rm -rf cache */*.lock")
-    compare({f"{k}, warm": v for k, v in commands.items()}, 9, before="rm -rf */*.lock")
+    compare({f"{k}, cold": v for k, v in commands.items()}, 15, before=f"{COLD}; rm -f */*.lock")
+    compare({f"{k}, warm": v for k, v in commands.items()}, 15, before="rm -f */*.lock")
 
 
 def inspect():

@@ -98,18 +98,20 @@ def write_atomically(path: Path, content: str, durable: bool = False) -> None:
 
     scratch = None
     try:
-        if path.exists() and not path.is_file() and not path.is_dir():
+        is_new = not os.path.lexists(path)  # As in the cache, where each system call counts.
+        if not is_new and path.exists() and not path.is_file() and not path.is_dir():
             path.write_bytes(content.encode())  # A pipe or a device cannot be replaced.
             return
-        real = Path(os.path.realpath(path))
-        real.parent.mkdir(parents=True, exist_ok=True)
+        real = path if is_new else Path(os.path.realpath(path))
+        if not real.parent.is_dir():
+            real.parent.resolve().mkdir(parents=True, exist_ok=True)
         scratch = real.with_name(f".{real.name}.{os.getpid()}-{threading.get_ident()}.tmp")
         with scratch.open("wb") as stream:
             stream.write(content.encode())
             if durable:
                 stream.flush()
                 os.fsync(stream.fileno())
-        if real.is_file():
+        if not is_new and real.is_file():
             scratch.chmod(real.stat().st_mode)
         os.replace(scratch, real)
         scratch = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -17,15 +17,15 @@ from paddle_fit.files import unreadable
 from paddle_fit.index.filenames import (
     ByProject,
     by_project,
-    by_version,
-    is_an_sdist,
     project_of,
     split,
+    suiting,
 )
 from paddle_fit.index.listings import Listed, Listings
+from paddle_fit.index.releases import Releases, Versions
 from paddle_fit.index.requires import metadata_of
 from paddle_fit.index.routing import Router
-from paddle_fit.index.shelf import Once, Ranking, Shelf
+from paddle_fit.index.shelf import Once, Shelf
 from paddle_fit.model.build import Build, parse_version
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.link import Link
@@ -34,6 +34,7 @@ from paddle_fit.model.opposites import ALL
 from paddle_fit.model.platform import Platform
 from paddle_fit.model.release import Metadata, Release, allows_python
 from paddle_fit.model.routes import Routes
+from paddle_fit.model.tags import Tags
 from paddle_fit.model.urls import (
     as_url,
     filename_of,
@@ -69,31 +70,6 @@ def _link_to(url: str) -> Link:
     return Link(address, sha256[1].lower() if sha256 else None)
 
 
-class _Releases:
-    """Most of a project's releases are never looked at, so each is made when its turn comes."""
-
-    def __init__(
-        self,
-        files: Sequence[tuple[Version, list[Link]]],
-        make: Callable[[Version, list[Link]], Release | None],
-        is_ready: Callable[[Release], bool],
-    ) -> None:
-        self._files, self._make, self._is_ready = files, make, is_ready
-        self._made: dict[int, tuple[Release, bool] | None] = {}
-
-    def __iter__(self) -> Iterator[Release]:
-        last = []
-        for position, (version, links) in enumerate(self._files):
-            if position not in self._made:
-                release = self._make(version, links)
-                self._made[position] = release and (release, self._is_ready(release))
-            if (made := self._made[position]) and made[1]:
-                yield made[0]
-            elif made:
-                last.append(made[0])
-        yield from last
-
-
 class IndexCatalog:
     """Safe to call from many threads: each page and each file is fetched once."""
 
@@ -101,8 +77,8 @@ class IndexCatalog:
         self,
         http: Http,
         python: str,
-        tags: Ranking,
-        newer_system_tags: Ranking,
+        tags: Tags,
+        newer_system_tags: Tags,
         links: Sequence[Link] = (),
         hashes: Mapping[str, frozenset[str]] | None = None,
         fresh: bool = False,
@@ -118,14 +94,14 @@ class IndexCatalog:
         With ``torch_indexes``, best first, torch and its family come from those alone.
         """
         self._torch_indexes = torch_indexes
-        self._shelf, self._once = shelf or Shelf([newer_system_tags]), Once()
+        self.shelf, self._once = shelf or Shelf([newer_system_tags]), Once()
         reporter, routes = reporter or Reporter(), routes or Routes()
-        self._listings = Listings(http, reporter, self._wanted, self._shelf.key)
+        self._listings = Listings(http, reporter, self.shelf.may_suit, self.shelf.key)
         self._router = Router(routes, http, reporter, project_of)
         self._routed: set[str] = set()
         self._locked, self._locked_hashes = locked or {}, locked_hashes or {}
         self._http, self._python, self._fresh = http, python, fresh
-        self._tags, self._wider_tags = tags, newer_system_tags
+        self._tags, self._may_suit = tags, suiting([newer_system_tags])
         self._links, self._hashes = by_project(links), hashes or {}
         config = http.config
         indexes = () if config.no_index else (config.index_url, *config.extra_index_urls)
@@ -137,15 +113,13 @@ class IndexCatalog:
     def reused_a_page(self) -> bool:
         return self._listings.reused_a_page
 
+    def once_online(self, call: Callable[[], object]) -> None:
+        self._http.in_use.add_done_callback(lambda _: call())
+
     @property
     def is_near(self) -> bool:
         """Whether answers come about as fast as they can be read."""
         return min(self._http.answer_seconds.copy(), default=_NEAR_SECONDS) < _NEAR_SECONDS
-
-    def _wanted(self, filename: str) -> bool:
-        if filename.endswith(".whl"):
-            return self._shelf.may_suit(filename)
-        return is_an_sdist(filename)
 
     def _pages(self, name: str) -> Sequence[Listed]:
         refresh = self._fresh or bool(self._http.config.refresh.side_of(name))
@@ -171,7 +145,7 @@ class IndexCatalog:
                 yield self._listings.optional_page(place, f"{place}/{name}/", refresh)
             else:
                 page = f"{place}/{name}/"
-                yield self._shelf.once((page, refresh), partial(self._main_page, page, refresh))
+                yield self.shelf.once((page, refresh), partial(self._main_page, page, refresh))
         for place in config.find_links:
             links, doubt, earlier = self._once(place, partial(self._find_links, place))
             yield Listed(links.get(name, []), doubt, tuple(earlier.get(name, ())))
@@ -207,7 +181,7 @@ class IndexCatalog:
 
     def _links_at(self, url: str) -> Listed:
         if not is_remote(url) and local_path(url).is_dir():
-            return Listed(folder_links(local_path(url), self._wanted))
+            return Listed(folder_links(local_path(url), self.shelf.may_suit))
         if split(filename_of(url)) and (is_remote(url) or local_path(url).is_file()):
             return Listed([_link_to(inert_with_fragment(url))])
         refresh = self._fresh or bool(self._http.config.refresh.side_of(ALL))
@@ -221,22 +195,26 @@ class IndexCatalog:
         pin = f"{name}=={self._locked[name]}"
         return NetworkError(Message("index.pin-in-doubt", pin=pin, name=name, cause=cause))
 
-    def _listed(self, name: str) -> list[Link]:
-        links, doubts = [], []
+    def _listed(self, name: str) -> list[list[Link]]:
+        """Each place's files, newest first."""
+        places, doubts = [], []
         for page in self._pages(name):
-            links += page.links
+            places.append(page.links)
             if page.doubt and name in self._locked:
                 doubts.append(page.doubt)
                 present = {link.url for link in page.links}
-                links += [e for e in page.earlier if e.url not in present and self._is_locked(e)]
-        hashes = {link.sha256 for link in links if doubts and self._is_locked(link)}
+                places.append(
+                    [e for e in page.earlier if e.url not in present and self._is_locked(e)]
+                )
+        hashes = {e.sha256 for links in places if doubts for e in links if self._is_locked(e)}
         is_whole = None in hashes or hashes >= self._locked_hashes.get(name, frozenset())
         if doubts and not (hashes and is_whole):
             raise self._pin_in_doubt(name, doubts[0])
-        return links
+        return list(filter(None, places))
 
     def releases(self, name: str, specifier: SpecifierSet) -> Iterable[Release]:
-        return self._once(("releases", name), lambda: self._releases(name))
+        listed = self._once(("releases", name), lambda: self._releases(name))
+        return listed.within(specifier) if isinstance(listed, Releases) else listed
 
     def _early_enough(self, link: Link, name: str) -> bool:
         """As in pip, local and locked files are exempt from --uploaded-prior-to."""
@@ -249,26 +227,25 @@ class IndexCatalog:
             raise BadInput(Message("index.no-upload-time", url=link.url)) from None
 
     def _releases(self, name: str) -> Iterable[Release]:
-        links = tuple(self._listed(name))
-        files = self._shelf.once((name, links), partial(by_version, links))
-        releases = _Releases(files, partial(self._release, name), self._is_ready)
+        places = self._listed(name)
+        releases = Releases(Versions(places), partial(self._release, name), self._is_ready)
         if name not in self._routed:
             return releases
         # By its address, since pip cannot be told that an index is for some packages only.
         found = [each._replace(links=each.links[:1], direct=True) for each in releases]
-        order = {link.url: position for position, link in enumerate(links)}
-        found.sort(key=lambda each: order[each.links[0].url])
+        order = {link.url: number for number, links in enumerate(places) for link in links}
+        found.sort(key=lambda each: (order[each.links[0].url], each.version))
         return sorted(found, key=lambda each: parse_version(each.version.public), reverse=True)
 
     def _release(self, name: str, version: Version, links: list[Link]) -> Release | None:
         binary, hashes = self._http.config.binary.side_of(name), self._hashes.get(name)
         files = []
         for link in links:
-            file = split(link.filename)
+            filename = link.filename
+            file = split(filename) if self._may_suit(filename) else None
             if (
                 file
                 and file.project == name
-                and (not file.tag or self._wider_tags.rank(file.tag))
                 and binary in (None, file.tag is not None)
                 and allows_python(link.requires_python, self._python)
                 and not (hashes and link.sha256 and link.sha256 not in hashes)
@@ -303,16 +280,16 @@ class IndexCatalog:
         if parts and (other := re.search(_OTHER_HASH, fragment)):
             self._check_hash(link, other[1], other[2].lower())
         if parts and "subdirectory=" not in fragment and "+" not in url.partition(":")[0]:
-            metadata = self._shelf.once((link.url, True), lambda: self._metadata(link, True))
+            metadata = self.shelf.once((link.url, True), lambda: self._metadata(link, True))
         else:
             from paddle_fit.index.sdist import source_tree_metadata
 
-            metadata, commit = self._shelf.once(url, partial(source_tree_metadata, self._http, url))
+            metadata, commit = self.shelf.once(url, partial(source_tree_metadata, self._http, url))
             if commit:
                 repository = re.sub(r"(://[^/]*/[^@]*)@.*", r"\1", address)
                 url = f"{repository}@{commit}{url[len(address) :]}"
             link = Link(url)
-            self._shelf.once((link.url, False), lambda: metadata)
+            self.shelf.once((link.url, False), lambda: metadata)
         if metadata is None or canonical(metadata.name) != name:
             raise BadInput(Message("index.another-package", url=url, name=name))
         try:
@@ -349,10 +326,10 @@ class IndexCatalog:
         link = release.links[0]
         # A release's wheels for several systems often have the very same metadata (PEP 658).
         same = (host_of(link.url), link.metadata) if isinstance(link.metadata, str) else link.url
-        static = self._shelf.once((same, False), lambda: self._metadata(link, False))
+        static = self.shelf.once((same, False), lambda: self._metadata(link, False))
         if static or not may_build:
             return static
-        return self._shelf.once((link.url, True), lambda: self._metadata(link, True))
+        return self.shelf.once((link.url, True), lambda: self._metadata(link, True))
 
     def _metadata(self, link: Link, may_build: bool) -> Metadata | None:
         try:

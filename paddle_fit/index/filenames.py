@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -14,9 +14,11 @@ from packaging.version import InvalidVersion, Version
 from paddle_fit.model.build import parse_version
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.link import Link
+from paddle_fit.model.tags import Tags
 
 ByProject = dict[str, list[Link]]
 _SDIST = re.compile(r"(?i)(.+)-(\d[^-]*)\.(?:tar\.gz|tgz|tar\.bz2|tbz|tar\.xz|txz|tar|zip)")
+_LOWEST = Version("0.dev0")
 
 
 class Filename(NamedTuple):
@@ -44,28 +46,40 @@ def project_of(link: Link) -> str | None:
     return file.project if file else None
 
 
+def version_of(link: Link) -> Version:
+    """It is quick, and leaves it to ``split`` to find a name that is invalid."""
+    name = link.filename
+    sdist = None if name.endswith(".whl") else _SDIST.fullmatch(name)
+    try:
+        return parse_version(sdist[2] if sdist else f"{name}-".split("-", 2)[1])
+    except InvalidVersion:
+        return _LOWEST
+
+
+def newest_first(links: Iterable[Link]) -> list[Link]:
+    return sorted(links, key=version_of, reverse=True)
+
+
 def by_project(links: Iterable[Link]) -> ByProject:
-    """So that a folder is gone through once, and not once for each project."""
+    """Each newest first. So a folder is gone through once, and not once for each project."""
     grouped: ByProject = {}
-    for link in links:
+    for link in newest_first(links):
         if file := split(link.filename):
             grouped.setdefault(file.project, []).append(link)
     return grouped
 
 
-def by_version(links: Iterable[Link]) -> list[tuple[Version, list[Link]]]:
-    """Newest first. It is quick, and leaves it to ``split`` to find a name that is invalid."""
-    by_text: dict[str, list[Link]] = {}
-    for link in links:
-        name = link.filename
-        sdist = None if name.endswith(".whl") else _SDIST.fullmatch(name)
-        by_text.setdefault(sdist[2] if sdist else f"{name}-".split("-")[1], []).append(link)
-    grouped: dict[Version, list[Link]] = {}
-    for text, found in by_text.items():
-        with suppress(InvalidVersion):
-            grouped.setdefault(parse_version(text), []).extend(found)
-    return sorted(grouped.items(), key=lambda each: each[0], reverse=True)
+def suiting(tags: Collection[Tags]) -> Callable[[str], bool]:
+    """A test for an sdist, or a wheel for one of these. It runs for every file on a page."""
 
+    @cache
+    def suits(ending: str) -> bool:
+        tag = ending[:-4].split("-")[-3:]
+        return len(tag) == 3 and any(each.rank("-".join(tag)) for each in tags)
 
-def is_an_sdist(filename: str) -> bool:
-    return _SDIST.fullmatch(filename) is not None
+    def may_suit(filename: str) -> bool:
+        if filename.endswith(".whl"):
+            return suits(filename.split("-", 2)[-1])
+        return _SDIST.fullmatch(filename) is not None
+
+    return may_suit

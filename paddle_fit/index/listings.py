@@ -5,10 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import starmap
 from typing import NamedTuple
 
 from paddle_fit.errors import NetworkError, Unreachable
 from paddle_fit.events import Reporter
+from paddle_fit.index.filenames import newest_first
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message, Words
 from paddle_fit.model.urls import host_of, is_remote
@@ -23,6 +25,7 @@ _RETRY_SECONDS = 4
 
 class Listed(NamedTuple):
     links: list[Link]
+    """Newest first."""
     doubt: Words = ""
     """Why there may be more than these."""
     earlier: tuple[Link, ...] = ()
@@ -48,11 +51,13 @@ class Listings:
     def _stored(self, url: str) -> tuple[float, list[Link]] | None:
         with suppress(TypeError, KeyError, ValueError):
             stored = self._http.cache.get("pages", f"{url} {self._variant}")
-            return float(stored["until"]), [Link(*row) for row in stored["links"]]
+            links = list(starmap(Link, stored["links"]))
+            return float(stored["until"]), links if "sorted" in stored else newest_first(links)
         return None
 
     def _keep(self, url: str, links: list[Link], until: float = 0) -> None:
-        self._http.cache.put("pages", f"{url} {self._variant}", {"until": until, "links": links})
+        stored = {"until": until, "links": links, "sorted": True}
+        self._http.cache.put("pages", f"{url} {self._variant}", stored)
 
     def note_absent(self, url: str) -> None:
         """For --offline."""
@@ -66,12 +71,13 @@ class Listings:
     def page(self, url: str, refresh: bool, retry_seconds: float | None = None) -> Listed:
         http = self._http
         if not is_remote(url):
-            return Listed(fetch_page(http, url, self._wanted).links)
+            return Listed(newest_first(fetch_page(http, url, self._wanted).links))
         stored = self._stored(url) if http.offline or not refresh else None
         if stored and (http.offline or time.time() < stored[0]):
             self.reused_a_page = True
             return Listed(stored[1])
         page = fetch_page(http, url, self._wanted, retry_seconds)
+        page = page._replace(links=newest_first(page.links))
         # A sign-in page of a hotel's network lists no files either.
         if not (page.is_whole and page.links):
             doubt = Message("net.may-be-incomplete", url=url)

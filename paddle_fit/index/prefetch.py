@@ -23,6 +23,10 @@ FETCH_THREADS, NEAR_FETCH_THREADS = 32, 8
 _LOOK_AHEAD = 8
 
 
+def _pools() -> tuple[Pool, Pool]:
+    return Pool(FETCH_THREADS), Pool(NEAR_FETCH_THREADS)
+
+
 class PrefetchingCatalog:
     """A wrong guess costs only a request, and a fault stays in its task until it matters."""
 
@@ -40,13 +44,14 @@ class PrefetchingCatalog:
         self.index, self._markers = index, markers
         self._likely, self._installed = dict(likely), installed
         self._constraints = {each.name: each.specifier for each in constraints}
-        self._pool, self._near_pool = Pool(FETCH_THREADS), Pool(NEAR_FETCH_THREADS)
+        self._pool, self._near_pool = index.shelf.once(_pools, _pools)
         self._expected: set[object] = set()
 
     def __enter__(self) -> PrefetchingCatalog:
         return self
 
     def __exit__(self, *_: object) -> None:
+        """The catalogs of one shelf share their threads, and so they end together."""
         self._pool.cancel()
         self._near_pool.cancel()
 
@@ -69,7 +74,11 @@ class PrefetchingCatalog:
     def _in_background(self, key: object, call: Callable[[], object]) -> None:
         if self.index.is_slow and key not in self._expected:
             self._expected.add(key)
-            (self._near_pool if self.index.is_near else self._pool).submit(Task(call))
+            # While the cache has everything, there is no waiting to hide.
+            self.index.once_online(partial(self._submit, Task(call)))
+
+    def _submit(self, task: Task[object]) -> None:
+        (self._near_pool if self.index.is_near else self._pool).submit(task)
 
     def expect(self, dependency: Dependency) -> None:
         if dependency.name.startswith(EITHER):

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
+from paddle_fit.index.filenames import suiting
+from paddle_fit.model.tags import Tags
 from paddle_fit.threads import Task
 
 T = TypeVar("T")
-
-
-class Ranking(Protocol):
-    key: str
-
-    def rank(self, tag: str) -> tuple[int, int] | None: ...
 
 
 class Once:
@@ -33,21 +29,8 @@ class Once:
 
 
 class Shelf:
-    def __init__(self, tags: Sequence[Ranking]) -> None:
+    def __init__(self, tags: Sequence[Tags]) -> None:
         """``tags`` are the widest of each target."""
-        self._tags = {each.key: each for each in tags}
-        self.key = " + ".join(sorted(self._tags))
+        by_key = {each.key: each for each in tags}
+        self.key, self.may_suit = " + ".join(sorted(by_key)), suiting(by_key.values())
         self.once = Once()
-        self._suiting_endings: dict[str, bool] = {}
-
-    def may_suit(self, filename: str) -> bool:
-        """Called for every file on a page, of which most are for other systems."""
-        if not filename.endswith(".whl"):
-            return True
-        ending = filename.split("-", 2)[-1]
-        suits = self._suiting_endings.get(ending)
-        if suits is None:
-            tag = ending[:-4].split("-")[-3:]
-            suits = len(tag) == 3 and any(e.rank("-".join(tag)) for e in self._tags.values())
-            self._suiting_endings[ending] = suits
-        return suits

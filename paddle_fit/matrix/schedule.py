@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import calendar
 import time
 from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from paddle_fit.matrix.indexes import is_other_index
@@ -29,7 +29,7 @@ def is_due(store: Store, source: str) -> bool:
         return True
     last = store.state()["reads"].get(source)
     if last is None and source == PYPI_SOURCE:
-        made = calendar.timegm(time.strptime(store.bundled.created, "%Y-%m-%dT%H:%M:%SZ"))
+        made = datetime.fromisoformat(store.bundled.created.replace("Z", "+00:00")).timestamp()
         return time.time() > made + FRESH_SECONDS
     return not last or last["address"] != _address(source) or time.time() > last["again"]
 

@@ -43,6 +43,8 @@ class Listing(NamedTuple):
     is_whole: bool = True
 
     def stored_as(self, source: str) -> Listing:
+        if source == self.source:
+            return self
         return self._replace(source=source, builds=[b._replace(source=source) for b in self.builds])
 
     @property
@@ -64,12 +66,19 @@ class Listing(NamedTuple):
         return isinstance(self.error, Unreachable)
 
 
-def _read(http: Http, source: str, page: str) -> Listing:
+def _are_the_files_of(known: Sequence[Build], links: Sequence[Link]) -> bool:
+    files = {file.link for build in known for file in build.files}
+    listed = {Link(each.url, each.sha256, each.size, yanked=each.yanked) for each in links}
+    return files <= listed and not any(decode(link, PYPI_SOURCE) for link in listed - files)
+
+
+def _read(http: Http, source: str, page: str, known: Sequence[Build] = ()) -> Listing:
     try:
         fetched = fetch_page(http, page)
     except NetworkError as error:
         return Listing(source, page, error=error)
-    builds = group(decode(link, source, page) for link in fetched.links)
+    is_unchanged = known and _are_the_files_of(known, fetched.links)
+    builds = known if is_unchanged else group(decode(e, source, page) for e in fetched.links)
     return Listing(source, page, builds, links=fetched.links, is_whole=fetched.is_whole)
 
 
@@ -91,9 +100,14 @@ def _listed_channels(listing: Listing) -> list[str]:
     return [name for name in _listed_folders(listing) if re.fullmatch(_CHANNEL, name)]
 
 
-def _scrape_pypi(http: Http) -> list[Listing]:
+def _scrape_pypi(http: Http, known: Sequence[Build]) -> list[Listing]:
     index = http.adopt(as_url(http.config.index_url)).rstrip("/")
-    return in_parallel(lambda project: _read(http, PYPI_SOURCE, f"{index}/{project}/"), PROJECTS)
+
+    def read(project: str) -> Listing:
+        own = [build for build in known if build.project == project]
+        return _read(http, PYPI_SOURCE, f"{index}/{project}/", own)
+
+    return in_parallel(read, PROJECTS)
 
 
 def _scrape_paddle(http: Http) -> list[Listing]:
@@ -143,9 +157,10 @@ def _scrape_address(http: Http, source: str, page: str) -> list[Listing]:
     ]
 
 
-def scrape(http: Http, source: str) -> list[Listing]:
+def scrape(http: Http, source: str, known: Sequence[Build] = ()) -> list[Listing]:
+    """A page of PyPI that lists just the files of ``known`` builds gives those builds."""
     if source == PYPI_SOURCE:
-        return _scrape_pypi(http)
+        return _scrape_pypi(http, known)
     if source == PADDLE_SOURCE:
         return _scrape_paddle(http)
     if not is_remote(source) and not source.endswith((".html", ".htm")):
@@ -182,8 +197,15 @@ def _updated(build: Build, matrix: Matrix, bundled: Matrix, is_complete: bool) -
     return fresh
 
 
+def _is_no_news(listing: Listing, matrix: Matrix) -> bool:
+    """Whether ``scrape`` handed back the matrix's very own builds."""
+    return bool(listing.builds) and all(matrix.get(e.key) is e for e in listing.builds)
+
+
 def apply_listings(matrix: Matrix, listings: Sequence[Listing], bundled: Matrix) -> Matrix:
     """A page that failed, was empty or may have been cut short takes nothing away."""
+    if all(_is_no_news(listing, matrix) for listing in listings):
+        return matrix
     listed = group(
         build._replace(files=(file,))
         for listing in listings

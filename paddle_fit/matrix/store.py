@@ -101,7 +101,8 @@ class Store:
             return self._save(change(self.current()), reads or {})
 
     def _save(self, matrix: Matrix, reads: Mapping[str, object]) -> Matrix:
-        saved, text = serialise(matrix)
+        # A change makes a matrix without an id, so this one is the bundled file's, untouched.
+        saved, text = (matrix, "") if matrix.id == self.bundled.id else serialise(matrix)
         path = self._folder / f"{saved.id}.json"
         before = self.state()
         # By the earlier rules, a page that was cut short counted as read for a week.
@@ -118,7 +119,8 @@ class Store:
         }
         try:
             try:
-                saved = read_snapshot(BUNDLED if saved.id == self.bundled.id else path)
+                is_bundled = saved.id == self.bundled.id
+                saved = read_snapshot(BUNDLED if is_bundled else path, trusted=is_bundled)
             except BadInput:
                 write_atomically(path, text)
             # The pointer moves last, so it never names a file that is not whole.

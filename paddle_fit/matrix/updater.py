@@ -114,7 +114,10 @@ class MatrixUpdater:
         ):
             self._stored = self._store.current()  # The plan for another target has read them.
         if stale:
-            self._scrape(stale, self._hosts.http_for)
+            # A first run usually finds PyPI as it was when the bundled snapshot was made.
+            is_bundled = self._stored.id == self._store.bundled.id and self._index == PYPI_SOURCE
+            known = [e for e in self._stored if is_bundled and e.source == PYPI_SOURCE]
+            self._scrape(stale, self._hosts.http_for, known)
 
     def _try_file_hosts(self) -> None:
         """Beside the index, so that the waits for silent hosts overlap."""
@@ -136,13 +139,15 @@ class MatrixUpdater:
         builds = [build for build in self.matrix if build.source in sources]
         self.confirm([(b, max(b.files, key=lambda file: bool(file.fingerprint))) for b in builds])
 
-    def _scrape(self, sources: Sequence[str], http_for: Callable[[str], Http]) -> list[Listing]:
+    def _scrape(
+        self, sources: Sequence[str], http_for: Callable[[str], Http], known: Sequence[Build] = ()
+    ) -> list[Listing]:
         from paddle_fit.matrix.schedule import next_read
         from paddle_fit.matrix.scrape import apply_listings, failure_warning, scrape
 
         def read(source: str) -> list[Listing]:
             name = self._stored_name(source)
-            pages = scrape(http_for(name), source)
+            pages = scrape(http_for(name), source, known)
             if warning := failure_warning(source, pages):
                 self._reporter.warn(warning)
             return [page.stored_as(name) for page in pages]

@@ -12,6 +12,7 @@ from paddle_fit.model.message import Message
 
 _FILENAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,240}")
 _INERT = re.compile(r"[A-Za-z0-9_./:-]*")
+_PLAIN_ADDRESS = re.compile(r"https://[A-Za-z0-9_./:-]+/[A-Za-z0-9][A-Za-z0-9._-]{0,240}")
 
 
 def is_remote(location: str) -> bool:
@@ -20,6 +21,11 @@ def is_remote(location: str) -> bool:
 
 def is_plain_filename(name: str) -> bool:
     return _FILENAME.fullmatch(name) is not None
+
+
+def is_plain_address(url: str) -> bool:
+    """Remote and inert, with no credentials and a plain file name: nearly every listed file's."""
+    return _PLAIN_ADDRESS.fullmatch(url) is not None
 
 
 def inert(url: str) -> str:

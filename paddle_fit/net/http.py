@@ -6,6 +6,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -46,6 +48,8 @@ class Http:
         self.bytes_read = 0
         self.answer_seconds: deque[float] = deque(maxlen=16)
         """How long each of the latest answers took to begin."""
+        self.in_use: Future[None] = Future()
+        """Done with the first request. A run that the cache serves makes none."""
         self.downloaded: set[tuple[str, str]] = set()
         """The URL and hash of each file that this run has fetched whole."""
         self._answering_hosts: set[str] = set()
@@ -73,6 +77,7 @@ class Http:
         other._credentials.update({**self._credentials, **other._credentials})
         if config.trusted_hosts == self.config.trusted_hosts:  # No other option bears on it.
             other._session, other.answer_seconds = self._session, self.answer_seconds
+            other.in_use = self.in_use
         return other
 
     def with_impatience(self) -> Http:
@@ -113,6 +118,8 @@ class Http:
         )
 
     def _send(self, url: str, headers: Mapping[str, str] | None) -> Response:
+        with suppress(InvalidStateError):
+            self.in_use.set_result(None)
         session = self._session.result()
         from paddle_fit.net import transport
 
@@ -193,14 +200,14 @@ class Http:
     def body(self, response: Response, limit: int) -> bytes:
         """The whole body, refused as soon as it passes ``limit``."""
         declared = response.headers.get("Content-Length", "")
-        data = bytearray()
+        chunks, size = [], 0
         if not (declared.isdecimal() and int(declared) > limit):
             for chunk in self.chunks(response):
-                data += chunk
-                if len(data) > limit:
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > limit:
                     break
             else:
-                return bytes(data)
+                return b"".join(chunks)
         response.close()
         raise NetworkError(
             Message("net.over-the-limit", url=response.url, limit=limit),

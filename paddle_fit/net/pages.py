@@ -14,7 +14,14 @@ from paddle_fit.errors import NetworkError
 from paddle_fit.files import read_text, unreadable
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message, Words
-from paddle_fit.model.urls import filename_of, inert, is_plain_filename, is_remote, local_path
+from paddle_fit.model.urls import (
+    filename_of,
+    inert,
+    is_plain_address,
+    is_plain_filename,
+    is_remote,
+    local_path,
+)
 from paddle_fit.net.http import Http, is_framed
 from paddle_fit.text import without_credentials
 
@@ -42,7 +49,7 @@ def _everything(_filename: str) -> bool:
 def _has_ended(text: str) -> bool | None:
     """Whether the page comes to the end that it began; None for a bare list of links."""
     if text.lstrip().startswith("{"):
-        return text.rstrip().endswith("}")
+        return text[-4096:].rstrip().endswith("}")
     if re.search(r"(?i)</(html|body)\s*>", text[-4096:]):
         return True
     is_open = text.rfind("<") > text.rfind(">") or re.search(r"(?i)<(html|body)\b", text[:4096])
@@ -117,6 +124,8 @@ def _sha256(value: object) -> str | None:
 
 
 def _absolute(href: str, base: str, page_url: str) -> str | None:
+    if is_plain_address(href):
+        return href
     try:
         url = href if href.startswith("https://") else urljoin(base, href)
     except ValueError:

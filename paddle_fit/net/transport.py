@@ -56,7 +56,8 @@ class _Adapter(requests.adapters.HTTPAdapter):
         return super().proxy_manager_for(proxy, **proxy_kwargs)
 
     def send(self, request: requests.PreparedRequest, *more: Any, **named: Any) -> Any:
-        proxy = requests.utils.select_proxy(request.url or "", named.get("proxies"))
+        proxies = named.get("proxies")
+        proxy = proxies and requests.utils.select_proxy(request.url or "", proxies)
         # urllib3's own complaint would quote the password.
         if proxy and not _is_well_formed(proxy):
             raise requests.exceptions.InvalidProxyURL(Message("net.malformed-proxy"))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import islice
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
@@ -69,7 +70,8 @@ class _Fleet:
         self.plans: list[Plan] = []
 
     def _request_of(self, number: int) -> Request:
-        shared = gathered([*(each.versions for each in self.plans), *self._earlier])
+        """A later plan left an earlier one's version only where it had to, so it leads."""
+        shared = gathered([*(each.versions for each in reversed(self.plans)), *self._earlier])
         return self._members[number].request._replace(shared=shared)
 
     def is_last_try(self) -> bool:
@@ -108,31 +110,47 @@ class _Fleet:
                 if group.gpus or not each.name.startswith("nvidia-"):
                     catalog.expect(each)
 
-    def _open_to(self, number: int, name: str) -> set[Version]:
+    def _open_to(self, number: int, name: str, within: str) -> Iterator[Version]:
         """The versions that a plan could take with no other package changing its own."""
-        plan = self.plans[number]
+        plan, specifier = self.plans[number], SpecifierSet(within, prereleases=True)
+        edges = [each for each, _ in plan.edges if each.name == name]
         if name == PADDLE:
             fitting = (fit.build for fit in plan.verdicts if fit.fits)
-            return {build.release for build in fitting if build.is_gpu == plan.build.is_gpu}
-        present = next(each for each in plan.releases if each.name == name)
-        edges = [each for each, _ in plan.edges if each.name == name]
+            alike = {build.release for build in fitting if build.is_gpu == plan.build.is_gpu}
+            return specifier.filter(sorted(alike, reverse=True))
         if any(each.url for each in edges):
-            return {parse_version(present.version.public)}
-        return {
+            return specifier.filter([plan.versions[name]])
+        present = next(each for each in plan.releases if each.name == name)
+        return (
             parse_version(release.version.public)
-            for release in self._catalogs[number].releases(name, SpecifierSet())
+            for release in self._catalogs[number].releases(name, specifier)
             if release.is_wheel >= present.is_wheel
+            and specifier.contains(release.version)
             and all((e.pinned or e.specifier).contains(release.version, True) for e in edges)
-        }
+        )
 
-    def _candidates(self, name: str) -> list[Version]:
+    def _candidates(self, name: str) -> Iterator[Version]:
         """What was locked; else the newest that is no newer than anyone's; else anyone's."""
         held = {n: v[name] for n, v in enumerate(each.versions for each in self.plans) if name in v}
-        common = set.intersection(*(self._open_to(number, name) for number in held))
-        lowest, locked = min(held.values()), gathered(self._earlier).get(name, ())
-        below = sorted((v for v in common if v < lowest and not v.is_prerelease), reverse=True)
-        ordered = [*(v for v in locked if v in held.values()), lowest, *below[:_MOST_TRIES]]
-        return [each for each in dict.fromkeys([*ordered, *held.values()]) if each in common]
+        behind, lowest = min(held.items(), key=lambda each: each[1])
+
+        def is_common(version: Version) -> bool:
+            return all(version in self._open_to(number, name, f"=={version}") for number in held)
+
+        locked = (v for v in gathered(self._earlier).get(name, ()) if v in held.values())
+        yield from filter(is_common, (*locked, lowest))
+        below = (v for v in self._open_to(behind, name, f"<{lowest}") if not v.is_prerelease)
+        yield from islice(filter(is_common, below), _MOST_TRIES)
+        yield from filter(is_common, held.values())
+
+    def _proposals(self) -> Iterator[Versions]:
+        """Paddle goes first; then all the others at once, and then each alone."""
+        names = differences(self.plans)
+        if PADDLE in names:
+            yield from ({PADDLE: version} for version in self._candidates(PADDLE))
+        others = [name for name in names if name != PADDLE]
+        yield {name: version for name in others for version in islice(self._candidates(name), 1)}
+        yield from ({name: version} for name in others for version in self._candidates(name))
 
     def _agrees_on(self, pins: Versions) -> bool:
         agreed, plans = {**self._agreed, **pins}, list(self.plans)
@@ -157,7 +175,7 @@ class _Fleet:
         return True
 
     def settle(self) -> None:
-        """Paddle goes first. A package's turn may open versions of those that it requires."""
+        """A package's turn may open versions of those that it requires."""
         tried: set[object] = set()
 
         def attempt(pins: Versions) -> bool:
@@ -166,13 +184,8 @@ class _Fleet:
             tried.add(key)
             return is_new and self._agrees_on(pins)
 
-        while True:
-            offers = {name: self._candidates(name) for name in differences(self.plans)}
-            singly = [{name: version} for name, each in offers.items() for version in each]
-            paddles = [pins for pins in singly if PADDLE in pins]
-            together = {name: each[0] for name, each in offers.items() if each and name != PADDLE}
-            if not any(map(attempt, filter(None, (*paddles, together, *singly)))):
-                return
+        while any(map(attempt, filter(None, self._proposals()))):
+            continue
 
 
 def plan_together(members: Sequence[Member], earlier: Sequence[Versions] = ()) -> list[Plan]:

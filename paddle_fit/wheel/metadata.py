@@ -19,8 +19,9 @@ _VERSION_FILES = ("paddle/version/__init__.py", "paddle/version.py", "torch/vers
 
 def header_fields(data: bytes) -> dict[str, list[str]]:
     """The RFC 822 header of a metadata file, by lower-case field name."""
+    head = data.partition(b"\n\n")[0]  # Most of the file is description.
     # Older tools wrote the author and the description in the local code page.
-    text = b"\n".join(data.splitlines()).decode("utf-8-sig", "replace")
+    text = b"\n".join(head.splitlines()).decode("utf-8-sig", "replace")
     fields: dict[str, list[str]] = {}
     for line in re.sub(r"\n[ \t]+", " ", text.partition("\n\n")[0]).split("\n"):
         name, colon, value = line.partition(":")
