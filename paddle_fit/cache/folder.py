@@ -7,7 +7,8 @@ import json
 import os
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ class Cache:
 
             chosen = platformdirs.user_cache_dir("paddle-fit", appauthor=False)
         self.root = Path(chosen).absolute()
+        self._unwritten: dict[tuple[str, str], str] = {}
+        self._defers = False
 
     @cached_property
     def writable_root(self) -> Path:
@@ -49,7 +52,9 @@ class Cache:
 
     def get(self, section: str, key: str, max_age: float | None = None) -> Any:
         """A stored value, or None when it is absent, damaged or too old."""
-        path = self.root / section / f"{digest(key)[:32]}.json"
+        if text := self._unwritten.get((section, key)):
+            return json.loads(text)
+        path = self._path(section, key)
         try:
             if max_age is not None and time.time() - path.stat().st_mtime > max_age:
                 return None
@@ -58,8 +63,29 @@ class Cache:
             return None
 
     def put(self, section: str, key: str, value: object) -> None:
+        if self._defers:
+            self._unwritten[section, key] = json.dumps(value)
+        else:
+            self._write(section, key, json.dumps(value))
+
+    @contextmanager
+    def writing_afterwards(self) -> Iterator[None]:
+        """Among busy threads, every system call of a write costs a change of thread."""
+        self._defers = True
+        try:
+            yield
+        finally:
+            self._defers = False
+            while self._unwritten:
+                place, text = self._unwritten.popitem()
+                self._write(*place, text)
+
+    def _write(self, section: str, key: str, text: str) -> None:
         with suppress(OperationFailed):
-            write_atomically(self.root / section / f"{digest(key)[:32]}.json", json.dumps(value))
+            write_atomically(self._path(section, key), text)
+
+    def _path(self, section: str, key: str) -> Path:
+        return self.root / f"{section}/{digest(key)[:32]}.json"
 
     def find(self, *parts: str) -> Path | None:
         """A read-only cache still serves what it has."""

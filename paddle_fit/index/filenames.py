@@ -29,12 +29,19 @@ class Filename(NamedTuple):
 
 
 @cache
+def _split_stem(stem: str) -> tuple[str, Version, int]:
+    """A release's wheels share it, and their tags, which are slow to parse, are ranked as text."""
+    project, version, build, _ = parse_wheel_filename(f"{stem}-py3-none-any.whl")
+    return project, version, build[0] if build else -1
+
+
+@cache
 def split(filename: str) -> Filename | None:
     with suppress(ValueError):
         if filename.endswith(".whl"):
-            project, version, build, _ = parse_wheel_filename(filename)
-            tag = "-".join(filename[:-4].rsplit("-", 3)[1:])
-            return Filename(project, version, tag, build[0] if build else -1)
+            stem, *tag = filename[:-4].rsplit("-", 3)
+            project, version, build = _split_stem(stem)
+            return Filename(project, version, "-".join(tag), build)
         # parse_sdist_filename knows only .tar.gz and .zip.
         if sdist := _SDIST.fullmatch(filename):
             return Filename(canonical(sdist[1]), parse_version(sdist[2]))

@@ -49,8 +49,10 @@ class Releases:
         self._specifier: SpecifierSet | None = None
 
     def within(self, specifier: SpecifierSet) -> Releases:
+        if not specifier:
+            return self
         narrowed = copy(self)
-        narrowed._specifier = specifier or None
+        narrowed._specifier = specifier
         return narrowed
 
     def __iter__(self) -> Iterator[Release]:

@@ -78,12 +78,11 @@ def _from_metadata_file(http: Http, link: Link) -> tuple[Metadata, bool] | None:
 
 
 def _from_wheel(http: Http, link: Link) -> tuple[Metadata, bool]:
-    from paddle_fit.net.ranges import TAIL, RemoteBlob
+    from paddle_fit.net.ranges import TAIL, LocalBlob, RemoteBlob
     from paddle_fit.wheel.archive import Archive, metadata_entry
-    from paddle_fit.wheel.opening import download_wheel, open_wheel
 
     if not is_remote(link.url):
-        return read_metadata(open_wheel(http, link)), True
+        return read_metadata(Archive(LocalBlob(local_path(link.url)), link.filename)), True
     try:
         blob = RemoteBlob(http, link.url, link.size)
         found = None
@@ -91,6 +90,8 @@ def _from_wheel(http: Http, link: Link) -> tuple[Metadata, bool]:
             found = read_metadata(Archive(blob, link.filename, metadata_entry(blob)))
         found = found or read_metadata(Archive(blob, link.filename))
     except (RangesUnsupported, Unreachable):  # Offline, the cache may still have it.
+        from paddle_fit.wheel.opening import download_wheel
+
         return read_metadata(download_wheel(http, link, Reporter())), True
     if link.sha256 and blob.size <= TAIL:  # All of it has been fetched anyway.
         return found, hashlib.sha256(blob.read(0, blob.size)).hexdigest() == link.sha256

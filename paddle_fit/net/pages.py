@@ -124,8 +124,6 @@ def _sha256(value: object) -> str | None:
 
 
 def _absolute(href: str, base: str, page_url: str) -> str | None:
-    if is_plain_address(href):
-        return href
     try:
         url = href if href.startswith("https://") else urljoin(base, href)
     except ValueError:
@@ -200,19 +198,17 @@ def _json_links(text: str, url: str, wanted: FileFilter) -> Iterator[Link | None
 
 
 def _json_link(entry: dict[str, Any], url: str) -> Link | None:
-    target = _absolute(entry["url"].partition("#")[0], url, url)
-    if not target:
+    target = entry["url"]
+    if not (is_plain_address(target) or (target := _absolute(target.partition("#")[0], url, url))):
         return None
-    size, python = entry.get("size"), entry.get("requires-python")
-    metadata = entry.get("core-metadata", entry.get("dist-info-metadata", False))
+    size, python, time = entry.get("size"), entry.get("requires-python"), entry.get("upload-time")
+    metadata = entry.get("core-metadata", entry.get("dist-info-metadata"))
     return Link(
         target,
-        sha256=_sha256((entry.get("hashes") or {}).get("sha256")),
-        size=size if isinstance(size, int) and size > 0 else None,
-        requires_python=python if isinstance(python, str) and python else None,
-        yanked=bool(entry.get("yanked")),
-        metadata=(_sha256(metadata.get("sha256")) or True)
-        if isinstance(metadata, dict)
-        else bool(metadata),
-        uploaded=uploaded if isinstance(uploaded := entry.get("upload-time"), str) else None,
+        _sha256((entry.get("hashes") or {}).get("sha256")),
+        size if isinstance(size, int) and size > 0 else None,
+        python if python and isinstance(python, str) else None,
+        bool(entry.get("yanked")),
+        (_sha256(metadata.get("sha256")) or True) if isinstance(metadata, dict) else bool(metadata),
+        time if isinstance(time, str) else None,
     )

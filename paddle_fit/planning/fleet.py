@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from typing import NamedTuple
@@ -14,11 +14,11 @@ from paddle_fit.errors import NothingFits
 from paddle_fit.index.prefetch import PrefetchingCatalog
 from paddle_fit.index.shelf import Shelf
 from paddle_fit.model.build import PYPI_SOURCE, parse_version
-from paddle_fit.model.dependency import PADDLE, Dependency, users_dependencies
+from paddle_fit.model.dependency import PADDLE, Dependency
 from paddle_fit.model.plan import Plan, differences, gathered
 from paddle_fit.model.release import Release
 from paddle_fit.model.request import Request
-from paddle_fit.model.tags import markers, widest_tags
+from paddle_fit.model.tags import widest_tags
 from paddle_fit.planning.planner import plan_among
 from paddle_fit.planning.sources import Sources, open_index
 from paddle_fit.resolver.rules import file_for
@@ -68,10 +68,12 @@ class _Fleet:
         self._catalogs: list[PrefetchingCatalog] = []
         self._agreed: dict[str, Version] = {}
         self.plans: list[Plan] = []
+        self._versions: list[Versions] = []
+        """Of each plan."""
 
     def _request_of(self, number: int) -> Request:
         """A later plan left an earlier one's version only where it had to, so it leads."""
-        shared = gathered([*(each.versions for each in reversed(self.plans)), *self._earlier])
+        shared = gathered([*reversed(self._versions), *self._earlier])
         return self._members[number].request._replace(shared=shared)
 
     def is_last_try(self) -> bool:
@@ -85,23 +87,21 @@ class _Fleet:
             likely = request._replace(shared=gathered(self._earlier))
             index = open_index(sources.http, likely, group, sources.reporter, shelf)
             self._catalogs.append(stack.enter_context(index))
-        # The later targets' metadata arrives while the first is resolved.
-        for (request, _), catalog in zip(self._members, self._catalogs):
-            for each in users_dependencies(request.inputs.requirements, markers(request.groups[0])):
-                catalog.expect(each)
         for number, ((_, sources), catalog) in enumerate(zip(self._members, self._catalogs)):
             request = self._request_of(number)
             self.plans.append(
                 plan_among(catalog, request.groups[0], request, sources, self.is_last_try)
             )
-            if not number:
-                self._expect(self.plans[0].versions, range(1, len(self._members)))
+            self._versions.append(self.plans[-1].versions)
+            for later in () if number else range(1, len(self._members)):
+                self._expect(self._versions[0], later)
 
-    def _expect(self, pins: Versions, numbers: Iterable[int]) -> None:
-        """All at once, where each resolver would ask for them in turn."""
-        for number in numbers:
-            (request, sources), catalog = self._members[number], self._catalogs[number]
-            group = request.groups[0]
+    def _expect(self, pins: Versions, number: int) -> None:
+        """All at once, where the resolver would ask for them in turn."""
+        (request, sources), catalog = self._members[number], self._catalogs[number]
+        group = request.groups[0]
+
+        def expect_each() -> None:
             for build in sources.builds.matrix if PADDLE in pins else ():
                 is_likely = (build.release, build.is_gpu) == (pins[PADDLE], bool(group.gpus))
                 if is_likely and build.source == PYPI_SOURCE and (file := file_for(build, group)):
@@ -109,6 +109,8 @@ class _Fleet:
             for each in _as_dependencies(pins):
                 if group.gpus or not each.name.startswith("nvidia-"):
                     catalog.expect(each)
+
+        catalog.index.once_online(expect_each)
 
     def _open_to(self, number: int, name: str, within: str) -> Iterator[Version]:
         """The versions that a plan could take with no other package changing its own."""
@@ -119,7 +121,7 @@ class _Fleet:
             alike = {build.release for build in fitting if build.is_gpu == plan.build.is_gpu}
             return specifier.filter(sorted(alike, reverse=True))
         if any(each.url for each in edges):
-            return specifier.filter([plan.versions[name]])
+            return specifier.filter([self._versions[number][name]])
         present = next(each for each in plan.releases if each.name == name)
         return (
             parse_version(release.version.public)
@@ -131,7 +133,7 @@ class _Fleet:
 
     def _candidates(self, name: str) -> Iterator[Version]:
         """What was locked; else the newest that is no newer than anyone's; else anyone's."""
-        held = {n: v[name] for n, v in enumerate(each.versions for each in self.plans) if name in v}
+        held = {number: each[name] for number, each in enumerate(self._versions) if name in each}
         behind, lowest = min(held.items(), key=lambda each: each[1])
 
         def is_common(version: Version) -> bool:
@@ -154,11 +156,9 @@ class _Fleet:
 
     def _agrees_on(self, pins: Versions) -> bool:
         agreed, plans = {**self._agreed, **pins}, list(self.plans)
-        moves = [
-            {k: v for k, v in pins.items() if e.get(k, v) != v} for e in (p.versions for p in plans)
-        ]
+        moves = [{k: v for k, v in pins.items() if e.get(k, v) != v} for e in self._versions]
         for number, moving in enumerate(moves):
-            self._expect(moving, [number])
+            self._expect(moving, number)
         for number, old in enumerate(self.plans):
             if moves[number]:
                 request, sources = (
@@ -171,7 +171,7 @@ class _Fleet:
                     return False
                 if not _is_no_worse(plans[number], old):
                     return False
-        self._agreed, self.plans = agreed, plans
+        self._agreed, self.plans, self._versions = agreed, plans, [e.versions for e in plans]
         return True
 
     def settle(self) -> None:

@@ -97,7 +97,7 @@ def open_index(
         without_channels(inputs.routes),
         shelf,
     )
-    with PrefetchingCatalog(
+    catalog = PrefetchingCatalog(
         index,
         environment,
         {**{name: each[0] for name, each in request.shared.items()}, **request.preferred},
@@ -105,5 +105,9 @@ def open_index(
         users_dependencies(inputs.constraints, environment),
         group.platform,
         lambda build: judge_package(build, group).fits,
-    ) as catalog:
+    )
+    with http.cache.writing_afterwards(), catalog:
+        # They arrive while the builds are looked up, or another target is resolved.
+        for dependency in users_dependencies(inputs.requirements, environment):
+            catalog.expect(dependency)
         yield catalog

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from packaging.requirements import InvalidRequirement
@@ -67,11 +67,10 @@ def _has_users_floor(dependencies: Iterable[Dependency]) -> bool:
 def _shared_among(releases: Callable[[], Iterator[Release]], version: Version) -> Iterator[Release]:
     """Not one that would have to be built, where the newest need not."""
     for release in releases():
-        if version == (
-            parse_version(release.version.public) if release.direct else release.version
-        ):
-            if release.is_wheel or not next(releases()).is_wheel:
-                yield release
+        own = parse_version(release.version.public) if release.direct else release.version
+        if own == version and (release.is_wheel or not next(releases()).is_wheel):
+            yield release
+        if own <= version:
             return
 
 
@@ -246,12 +245,16 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         pre = pre or not any(specifier.contains(each.version) for each in usable(False))
         fit = self.builds[0].fit if self.builds else None
         shunned, last = defects.shunned(fit.build, name) if fit else [], []
-        shared = [
-            release
-            for version in self.request.shared.get(name, ())
-            for release in _shared_among(partial(usable, pre), version)
-        ]
-        for release in chain(shared, (each for each in usable(pre) if each not in shared)):
+        shared: list[Release] = []
+
+        def shared_first() -> Iterator[Release]:
+            for version in self.request.shared.get(name, ()):
+                for release in _shared_among(partial(usable, pre), version):
+                    shared.append(release)
+                    yield release
+            yield from (each for each in usable(pre) if each not in shared)
+
+        for release in shared_first():
             if release.version != preferred:
                 if any(each.contains(release.version, prereleases=True) for each in shunned):
                     last.append(release)

@@ -35,7 +35,7 @@ class Stepping(Resolution[Dependency, Candidate, str]):
         It replaces a criterion rather than change it, so a check holds while both are the same
         objects.
         """
-        pin = self.state.mapping.get(name)
+        pin = self._states[-1].mapping.get(name)
         if pin is None:
             return False
         checked = self._checked.get(name)
