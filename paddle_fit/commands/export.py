@@ -28,12 +28,11 @@ from paddle_fit.manifests.marks import with_mark
 from paddle_fit.manifests.pyproject import has_dependencies
 from paddle_fit.manifests.uv_sources import workspace_of
 from paddle_fit.model.build import PROJECTS
-from paddle_fit.model.dependency import PADDLE
+from paddle_fit.model.dependency import PADDLE, Versions
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
 from paddle_fit.model.names import InputNames, Recipe
 from paddle_fit.model.options import Options
-from paddle_fit.planning.fleet import Versions
 from paddle_fit.planning.project import current_project, told
 from paddle_fit.planning.requests import with_its_python
 

@@ -14,10 +14,9 @@ from paddle_fit.files import read_text
 from paddle_fit.manifests.documents import document_at
 from paddle_fit.manifests.marks import added_lines
 from paddle_fit.model.build import PROJECTS, release_of
-from paddle_fit.model.dependency import PADDLE
+from paddle_fit.model.dependency import PADDLE, Versions
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
-from paddle_fit.planning.fleet import Versions
 
 _PIN = r"""([\w.-]+)(?:\[.*?\])?(?:==| = \{ ?version = ")([\w.!+]+)"""
 _PADDLES_FILE = r"/(paddlepaddle)(?:_gpu)?-(\d[\w.]*)-"

@@ -13,9 +13,9 @@ from paddle_fit.manifests.manifest import Table
 from paddle_fit.manifests.standard import Project
 from paddle_fit.manifests.uv_limits import conflicts_in
 from paddle_fit.model.build import PROJECTS
+from paddle_fit.model.dependency import Versions
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
-from paddle_fit.planning.fleet import Versions
 
 
 def paddles_extras(document: Table) -> set[str]:

@@ -71,7 +71,7 @@ class PrefetchingCatalog:
         build = self.torch(release) if release.name == TORCH else None
         return bool(build and not self._would_run(build))
 
-    def _in_background(self, key: object, call: Callable[[], object]) -> None:
+    def in_background(self, key: object, call: Callable[[], object]) -> None:
         if self.index.is_slow and key not in self._expected:
             self._expected.add(key)
             # While the cache has everything, there is no waiting to hide.
@@ -85,10 +85,10 @@ class PrefetchingCatalog:
             self.expect(Dependency.of(parse_requirement(dependency.text)))
         is_listed = dependency.name not in (PADDLE, UNUSABLE) and not dependency.options
         if is_listed and not (dependency.url or dependency.exactly):
-            self._in_background(dependency.text, partial(self._explore, dependency))
+            self.in_background(dependency.text, partial(self._explore, dependency))
 
-    def expect_release(self, release: Release) -> None:
-        self._in_background(release, partial(self.metadata, release))
+    def _expect_release(self, release: Release) -> None:
+        self.in_background(release, partial(self.metadata, release))
 
     def expect_older_than(self, release: Release) -> None:
         below = SpecifierSet(f"<{release.version.public}")
@@ -96,9 +96,9 @@ class PrefetchingCatalog:
         def fetch_older() -> None:
             for older in islice(self._guesses(release.name, below), _LOOK_AHEAD):
                 if older.is_wheel:
-                    self.expect_release(older)
+                    self._expect_release(older)
 
-        self._in_background((release.name, release.version), fetch_older)
+        self.in_background((release.name, release.version), fetch_older)
 
     def _guesses(self, name: str, specifier: SpecifierSet) -> Iterator[Release]:
         specifier &= self._constraints.get(name, SpecifierSet())

@@ -12,6 +12,7 @@ from paddle_fit.events import Reporter
 from paddle_fit.locking.earlier import keeping_pins
 from paddle_fit.locking.project_files import ProjectLock
 from paddle_fit.model.build import Matrix
+from paddle_fit.model.dependency import Versions
 from paddle_fit.model.message import Message
 from paddle_fit.model.names import Recipe
 from paddle_fit.model.options import MACHINE_FIELDS, Options
@@ -19,7 +20,7 @@ from paddle_fit.model.plan import Plan, Resolution
 from paddle_fit.model.request import Request
 from paddle_fit.model.target import Group
 from paddle_fit.planning.context import Context, context_for
-from paddle_fit.planning.fleet import Member, Versions, plan_together
+from paddle_fit.planning.fleet import Member, plan_together
 from paddle_fit.planning.requests import read_inputs, request_for
 from paddle_fit.planning.sources import Sources
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
-from paddle_fit.model.build import GPU_PROJECT, PROJECTS
+from paddle_fit.model.build import GPU_PROJECT, PROJECTS, parse_version
 from paddle_fit.model.fit import Fault, Fit
 from paddle_fit.model.inputs import UserRequirement, canonical, parse_requirement
 from paddle_fit.model.message import Message
@@ -23,6 +24,7 @@ OWNER = "<owner of>"
 EITHER = "<either>"
 BACKEND = "<torch backend>"
 """These three stand for a choice that all must agree on, and for no package."""
+Versions = Mapping[str, Version]
 
 
 def _key(name: str, extras: frozenset[str]) -> str:
@@ -88,6 +90,10 @@ class Candidate:
             fit.build.key if fit else option,
         )
 
+    @classmethod
+    def of(cls, fit: Fit) -> Candidate:
+        return cls(Release(PADDLE, parse_version(fit.build.version), (fit.wheel.link,)), fit=fit)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Candidate) and self.identity == other.identity
 
@@ -144,6 +150,15 @@ def users_dependencies(
         Dependency.of(each.requirement, origin=each.origin)
         for each in entries
         if applies(each.requirement, markers)
+    ]
+
+
+def pins_on(versions: Versions) -> list[Dependency]:
+    """Not on Paddle, whose builds are selected."""
+    return [
+        Dependency(name, f"{name}=={version}", SpecifierSet(f"=={version}"))
+        for name, version in versions.items()
+        if name != PADDLE
     ]
 
 

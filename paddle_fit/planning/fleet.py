@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from typing import NamedTuple
@@ -13,19 +13,17 @@ from packaging.version import Version
 from paddle_fit.errors import NothingFits
 from paddle_fit.index.prefetch import PrefetchingCatalog
 from paddle_fit.index.shelf import Shelf
-from paddle_fit.model.build import PYPI_SOURCE, parse_version
-from paddle_fit.model.dependency import PADDLE, Dependency
+from paddle_fit.model.build import parse_version
+from paddle_fit.model.dependency import PADDLE, Versions, pins_on
 from paddle_fit.model.plan import Plan, differences, gathered
-from paddle_fit.model.release import Release
 from paddle_fit.model.request import Request
 from paddle_fit.model.tags import widest_tags
+from paddle_fit.planning.foresight import Foresight
 from paddle_fit.planning.planner import plan_among
 from paddle_fit.planning.sources import Sources, open_index
-from paddle_fit.resolver.rules import file_for
 
 _MOST_TRIES = 4
 """Versions of one package."""
-Versions = Mapping[str, Version]
 
 
 class Member(NamedTuple):
@@ -34,20 +32,12 @@ class Member(NamedTuple):
     sources: Sources
 
 
-def _as_dependencies(pins: Versions) -> list[Dependency]:
-    return [
-        Dependency(name, f"{name}=={version}", SpecifierSet(f"=={version}"))
-        for name, version in pins.items()
-        if name != PADDLE
-    ]
-
-
 def _pinned(request: Request, pins: Versions) -> Request:
     selection = request.selection
     if PADDLE in pins:
         selection = selection._replace(paddle=selection.paddle & SpecifierSet(f"=={pins[PADDLE]}"))
     return request._replace(
-        selection=selection, kept=(*request.kept, *_as_dependencies(pins)), explains=False
+        selection=selection, kept=(*request.kept, *pins_on(pins)), explains=False
     )
 
 
@@ -66,6 +56,7 @@ class _Fleet:
         self._members = members
         self._earlier = [*(each.request.preferred for each in members), *earlier]
         self._catalogs: list[PrefetchingCatalog] = []
+        self._foresights: list[Foresight] = []
         self._agreed: dict[str, Version] = {}
         self.plans: list[Plan] = []
         self._versions: list[Versions] = []
@@ -87,30 +78,17 @@ class _Fleet:
             likely = request._replace(shared=gathered(self._earlier))
             index = open_index(sources.http, likely, group, sources.reporter, shelf)
             self._catalogs.append(stack.enter_context(index))
+            self._foresights.append(Foresight(request, sources.builds.matrix, self._catalogs[-1]))
+        for later in self._foresights[1:]:
+            later.expect_to_follow(self._foresights[0])
         for number, ((_, sources), catalog) in enumerate(zip(self._members, self._catalogs)):
             request = self._request_of(number)
             self.plans.append(
                 plan_among(catalog, request.groups[0], request, sources, self.is_last_try)
             )
             self._versions.append(self.plans[-1].versions)
-            for later in () if number else range(1, len(self._members)):
-                self._expect(self._versions[0], later)
-
-    def _expect(self, pins: Versions, number: int) -> None:
-        """All at once, where the resolver would ask for them in turn."""
-        (request, sources), catalog = self._members[number], self._catalogs[number]
-        group = request.groups[0]
-
-        def expect_each() -> None:
-            for build in sources.builds.matrix if PADDLE in pins else ():
-                is_likely = (build.release, build.is_gpu) == (pins[PADDLE], bool(group.gpus))
-                if is_likely and build.source == PYPI_SOURCE and (file := file_for(build, group)):
-                    catalog.expect_release(Release(PADDLE, build.release, (file.link,)))
-            for each in _as_dependencies(pins):
-                if group.gpus or not each.name.startswith("nvidia-"):
-                    catalog.expect(each)
-
-        catalog.index.once_online(expect_each)
+            for later in () if number else self._foresights[1:]:
+                later.expect(self._versions[0])
 
     def _open_to(self, number: int, name: str, within: str) -> Iterator[Version]:
         """The versions that a plan could take with no other package changing its own."""
@@ -157,8 +135,8 @@ class _Fleet:
     def _agrees_on(self, pins: Versions) -> bool:
         agreed, plans = {**self._agreed, **pins}, list(self.plans)
         moves = [{k: v for k, v in pins.items() if e.get(k, v) != v} for e in self._versions]
-        for number, moving in enumerate(moves):
-            self._expect(moving, number)
+        for foresight, moving in zip(self._foresights, moves):
+            foresight.expect(moving)
         for number, old in enumerate(self.plans):
             if moves[number]:
                 request, sources = (

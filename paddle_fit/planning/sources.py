@@ -20,6 +20,7 @@ from paddle_fit.model.urls import as_url, is_remote
 from paddle_fit.net.http import Http
 from paddle_fit.planning.channels import without_channels, without_paddles_channels
 from paddle_fit.planning.torch_backend import backends
+from paddle_fit.resolver.defects import likely_bounds
 from paddle_fit.resolver.gpu_packages import judge_package
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ def open_index(
         environment,
         {**{name: each[0] for name, each in request.shared.items()}, **request.preferred},
         request.installed.candidates if request.installed else {},
-        users_dependencies(inputs.constraints, environment),
+        [*likely_bounds(), *users_dependencies(inputs.constraints, environment)],
         group.platform,
         lambda build: judge_package(build, group).fits,
     )

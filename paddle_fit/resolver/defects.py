@@ -72,9 +72,19 @@ def matters(defect: Defect, installed: Collection[str]) -> bool:
     return is_used(defect.stage or "", installed)
 
 
+@cache
+def _need_no_companion() -> list[Defect]:
+    return [each for each in known() if not each.is_paddles and len(each.beside) == 1]
+
+
+def likely_bounds() -> list[Dependency]:
+    """A guess for before the build is chosen."""
+    return list(map(avoiding, _need_no_companion()))
+
+
 def shunned(build: Build, name: str) -> list[SpecifierSet]:
     """The releases of a package that fail beside this build, whatever else is there."""
-    alone = (each for each in known() if each.culprit == name and len(each.beside) == 1)
+    alone = (each for each in _need_no_companion() if each.culprit == name)
     return [each.beside[0][1] for each in alone if each.is_in(build)]
 
 

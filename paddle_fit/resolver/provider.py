@@ -85,10 +85,7 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         as_pinned: Collection[str] = (),
     ) -> None:
         """The libraries in ``as_pinned`` are neither raised nor substituted."""
-        self.builds = [
-            Candidate(Release(PADDLE, parse_version(fit.build.version), (fit.wheel.link,)), fit=fit)
-            for fit in fits
-        ]
+        self.builds = list(map(Candidate.of, fits))
         self.request, self.catalog, self.markers = request, catalog, markers(group)
         self.group, self.overrides = group, Overrides(request.inputs.overrides, self.markers)
         self.admission = Admission(request, group, catalog, self.overrides.in_force)
