@@ -48,7 +48,8 @@ class Task(Generic[T]):
             continue
 
     def result(self) -> T:
-        self.wait()
+        if not self.finished.is_set():
+            self.wait()
         if self._error:
             raise self._error
         return self._value

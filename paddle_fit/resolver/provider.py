@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
+from operator import and_
 from typing import TYPE_CHECKING, Any
 
 from packaging.requirements import InvalidRequirement
@@ -212,10 +213,7 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
             return
         if name in self._installed:
             yield self._installed[name]
-        specifier = SpecifierSet()
-        for dependency in dependencies:
-            specifier &= dependency.specifier
-        yield from self._in_order(name, specifier)
+        yield from self._in_order(name, reduce(and_, (each.specifier for each in dependencies)))
 
     def _in_order(self, name: str, specifier: SpecifierSet) -> Iterator[Release]:
         """What was locked, what the other targets have, the newest; last, what has a defect."""

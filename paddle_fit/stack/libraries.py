@@ -53,6 +53,7 @@ def series_of(name: str) -> list[Series]:
     ]
 
 
+@cache
 def series_at(name: str, version: Version) -> Series | None:
     """A release that was not measured is taken to be like the nearest one of its major."""
     alike = [
@@ -101,12 +102,14 @@ def _contested() -> frozenset[str]:
     return frozenset(path for path, count in owners.items() if count > 1)
 
 
+@cache
 def shared_files(name: str, version: Version) -> frozenset[str]:
     """Its library files that the wheel for another CUDA major writes too."""
     series = series_at(name, version)
     return series.files & _contested() if series else frozenset()
 
 
+@cache
 def shared_by_all(name: str, specifier: SpecifierSet) -> frozenset[str]:
     """Those that it has, whichever version the specifier takes."""
     if not series_of(name):
@@ -120,7 +123,8 @@ def shared_by_all(name: str, specifier: SpecifierSet) -> frozenset[str]:
 def successors(name: str, specifier: SpecifierSet) -> list[str]:
     """The projects for later CUDA majors that bring the same library files."""
     files, rows = shared_by_all(name, specifier), facts.load("stack.json")["libraries"]
-    return sorted({r["project"] for r in rows if files & set(r["files"]) and r["project"] > name})
+    later = (row for row in rows if files and row["project"] > name)
+    return sorted({row["project"] for row in later if not files.isdisjoint(row["files"])})
 
 
 def overwritten(versions: Mapping[str, Version]) -> Iterator[tuple[str, list[str]]]:
