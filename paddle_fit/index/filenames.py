@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from packaging.utils import parse_wheel_filename
@@ -53,6 +53,7 @@ def project_of(link: Link) -> str | None:
     return file.project if file else None
 
 
+@lru_cache(maxsize=1 << 14)
 def version_of(link: Link) -> Version:
     """It is quick, and leaves it to ``split`` to find a name that is invalid."""
     name = link.filename

@@ -139,6 +139,8 @@ class Request(NamedTuple):
     """Versions to keep if they still suit: an earlier lock's."""
     shared: Mapping[str, tuple[Version, ...]] = MappingProxyType({})
     """What the project's other targets have, best first. Taken where it suits as well."""
+    settled: Mapping[str, Release] = MappingProxyType({})
+    """When planning again: releases from the last plan, to be tried before any is looked up."""
     preferred_build: str | None = None
     """The URL or version of a Paddle to keep if it still fits."""
     installed: Installed | None = None

@@ -132,6 +132,25 @@ class _Fleet:
         yield {name: version for name in others for version in islice(self._candidates(name), 1)}
         yield from ({name: version} for name in others for version in self._candidates(name))
 
+    def _planned_again(self, number: int, pins: Versions) -> Plan:
+        old, moving = self.plans[number], {*differences(self.plans), *pins}
+        # Another Paddle has other defects to avoid, and a file by URL may no longer be asked for.
+        staying = (
+            each for each in old.releases if not (each.direct or {each.name, PADDLE} & moving)
+        )
+        request = _pinned(self._request_of(number), pins)
+        request = request._replace(settled={each.name: each for each in staying})
+        new = plan_among(self._catalogs[number], old.group, request, self._members[number].sources)
+        # Asked to keep its versions, the resolver does not see that they were held back.
+        versions = new.versions
+        held_back = (
+            each
+            for each in old.warnings
+            if each.id == "caution.held-back"
+            and versions.get(each.fields["name"]) == self._versions[number][each.fields["name"]]
+        )
+        return new._replace(warnings=tuple(dict.fromkeys((*new.warnings, *held_back))))
+
     def _agrees_on(self, pins: Versions) -> bool:
         agreed, plans = {**self._agreed, **pins}, list(self.plans)
         moves = [{k: v for k, v in pins.items() if e.get(k, v) != v} for e in self._versions]
@@ -139,12 +158,8 @@ class _Fleet:
             foresight.expect(moving)
         for number, old in enumerate(self.plans):
             if moves[number]:
-                request, sources = (
-                    _pinned(self._request_of(number), agreed),
-                    self._members[number][1],
-                )
                 try:
-                    plans[number] = plan_among(self._catalogs[number], old.group, request, sources)
+                    plans[number] = self._planned_again(number, agreed)
                 except NothingFits:
                     return False
                 if not _is_no_worse(plans[number], old):

@@ -213,7 +213,10 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
             return
         if name in self._installed:
             yield self._installed[name]
-        yield from self._in_order(name, reduce(and_, (each.specifier for each in dependencies)))
+        if settled := self.request.settled.get(name):
+            yield settled
+        listed = self._in_order(name, reduce(and_, (each.specifier for each in dependencies)))
+        yield from (each for each in listed if each != settled) if settled else listed
 
     def _in_order(self, name: str, specifier: SpecifierSet) -> Iterator[Release]:
         """What was locked, what the other targets have, the newest; last, what has a defect."""
