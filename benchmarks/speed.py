@@ -102,22 +102,33 @@ def torch():
 
 
 def team():
-    """A Linux target alone, and with a Windows one and a Mac."""
+    """A Linux target alone, and with a Windows one and a Mac, whose Python may be older."""
     targets = {
         "linux": 'gpu = "T4"\ndriver = "550.54.15"',
         "windows": 'gpu = "RTX 3060"\ndriver = "560.94"\nplatform = "windows"',
         "mac": 'platform = "macos"',
+        "old-mac": 'platform = "macos"\npython-version = "3.9"',
     }
     head = '[project]\nname = "app"\ndependencies = ["paddleocr<3"]\n'
     head += '[tool.paddle-fit]\nsource = "pypi"\n'
     commands = {}
-    for label, names in {"one target": ["linux"], "three targets": list(targets)}.items():
+    teams = {
+        "one target": ["linux"],
+        "three targets": ["linux", "windows", "mac"],
+        "three, one with Python 3.9": ["linux", "windows", "old-mac"],
+    }
+    for label, names in teams.items():
         tables = (f"[tool.paddle-fit.targets.{name}]\n{targets[name]}\n" for name in names)
-        Path(str(len(names))).mkdir()
-        Path(str(len(names)), "pyproject.toml").write_text(head + "".join(tables))
-        commands[label] = f"env -C {len(names)} paddle-fit lock"
+        Path(names[-1]).mkdir()
+        Path(names[-1], "pyproject.toml").write_text(head + "".join(tables))
+        commands[label] = f"env -C {names[-1]} paddle-fit lock"
     compare({f"{k}, cold": v for k, v in commands.items()}, 15, before=f"{COLD}; rm -f */*.lock")
+    for command in commands.values():
+        once(command)
     compare({f"{k}, warm": v for k, v in commands.items()}, 15, before="rm -f */*.lock")
+    for command in commands.values():
+        once(command)
+    compare({f"{k}, warm and locked before": v for k, v in commands.items()}, 15)
 
 
 def inspect():

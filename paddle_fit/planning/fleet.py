@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
 
 from paddle_fit.errors import NothingFits
 from paddle_fit.index.prefetch import PrefetchingCatalog
 from paddle_fit.index.shelf import Shelf
-from paddle_fit.model.build import parse_version
 from paddle_fit.model.dependency import PADDLE, Versions, pins_on
-from paddle_fit.model.plan import Plan, differences, gathered
+from paddle_fit.model.fit import Fault, Fit
+from paddle_fit.model.plan import Plan, gathered
 from paddle_fit.model.request import Request
 from paddle_fit.model.tags import widest_tags
 from paddle_fit.planning.foresight import Foresight
+from paddle_fit.planning.offers import Offers
 from paddle_fit.planning.planner import plan_among
 from paddle_fit.planning.sources import Sources, open_index
+from paddle_fit.resolver import defects
 
-_MOST_TRIES = 4
-"""Versions of one package."""
+_HELD_BACK = ("caution.held-back", "caution.kept-back")
 
 
 class Member(NamedTuple):
@@ -41,6 +42,13 @@ def _pinned(request: Request, pins: Versions) -> Request:
     )
 
 
+def _preferring(request: Request, wishes: Versions) -> Request:
+    return request._replace(
+        shared={**request.shared, **{k: (v, *request.shared[k]) for k, v in wishes.items()}},
+        preferred={k: v for k, v in request.preferred.items() if k not in wishes},
+    )
+
+
 def _is_no_worse(new: Plan, old: Plan) -> bool:
     """Agreement is not worth the GPU, a known defect, or a compiler."""
     had_wheels = {each.name for each in old.releases if each.is_wheel}
@@ -51,20 +59,47 @@ def _is_no_worse(new: Plan, old: Plan) -> bool:
     )
 
 
+def _with_what_was_passed_over(new: Plan, old: Plan) -> Plan:
+    """Told which versions to take, the resolver does not look at the newer ones again."""
+    now, before, told = new.versions, old.versions, {e.fields.get("name") for e in new.warnings}
+    names = {name for name in now if now[name] == before.get(name)} - told
+    held_back = (e for e in old.warnings if e.id in _HELD_BACK and e.fields["name"] in names)
+    judged = {fit.build.key for fit in new.verdicts}
+    others = (fit for fit in old.verdicts if fit.build.key not in judged)
+    return new._replace(
+        warnings=(*new.warnings, *held_back),
+        verdicts=(*new.verdicts, *others),
+        passed_over=old.passed_over if new.build.key == old.build.key else new.passed_over,
+    )
+
+
+def _with_defects_noted(plan: Plan) -> Plan:
+    """A target that followed the others has not tried its newer builds."""
+    versions = plan.versions
+
+    def judged(fit: Fit) -> Fit:
+        is_newer = fit.fits and fit.build.release > plan.build.release
+        for each in defects.found_in(fit.build, versions) if is_newer else ():
+            if each.is_paddles and defects.matters(each, versions):
+                return fit.rejected(Fault.DEFECT, each.symptom)
+        return fit
+
+    return plan._replace(verdicts=tuple(map(judged, plan.verdicts)))
+
+
 class _Fleet:
     def __init__(self, members: Sequence[Member], earlier: Sequence[Versions]) -> None:
         self._members = members
         self._earlier = [*(each.request.preferred for each in members), *earlier]
         self._catalogs: list[PrefetchingCatalog] = []
         self._foresights: list[Foresight] = []
-        self._agreed: dict[str, Version] = {}
+        self._agreed: Versions = {}
+        self._tried: list[Versions] = []
         self.plans: list[Plan] = []
-        self._versions: list[Versions] = []
-        """Of each plan."""
 
     def _request_of(self, number: int) -> Request:
         """A later plan left an earlier one's version only where it had to, so it leads."""
-        shared = gathered([*reversed(self._versions), *self._earlier])
+        shared = gathered([*(each.versions for each in reversed(self.plans)), *self._earlier])
         return self._members[number].request._replace(shared=shared)
 
     def is_last_try(self) -> bool:
@@ -86,98 +121,79 @@ class _Fleet:
             self.plans.append(
                 plan_among(catalog, request.groups[0], request, sources, self.is_last_try)
             )
-            self._versions.append(self.plans[-1].versions)
             for later in () if number else self._foresights[1:]:
-                later.expect(self._versions[0])
+                later.expect(self.plans[0].versions)
 
-    def _open_to(self, number: int, name: str, within: str) -> Iterator[Version]:
-        """The versions that a plan could take with no other package changing its own."""
-        plan, specifier = self.plans[number], SpecifierSet(within, prereleases=True)
-        edges = [each for each, _ in plan.edges if each.name == name]
-        if name == PADDLE:
-            fitting = (fit.build for fit in plan.verdicts if fit.fits)
-            alike = {build.release for build in fitting if build.is_gpu == plan.build.is_gpu}
-            return specifier.filter(sorted(alike, reverse=True))
-        if any(each.url for each in edges):
-            return specifier.filter([self._versions[number][name]])
-        present = next(each for each in plan.releases if each.name == name)
-        return (
-            parse_version(release.version.public)
-            for release in self._catalogs[number].releases(name, specifier)
-            if release.is_wheel >= present.is_wheel
-            and specifier.contains(release.version)
-            and all((e.pinned or e.specifier).contains(release.version, True) for e in edges)
-        )
+    @cached_property
+    def _offers(self) -> Offers:
+        return Offers(self.plans, self._catalogs, self._earlier)
 
-    def _candidates(self, name: str) -> Iterator[Version]:
-        """What was locked; else the newest that is no newer than anyone's; else anyone's."""
-        held = {number: each[name] for number, each in enumerate(self._versions) if name in each}
-        behind, lowest = min(held.items(), key=lambda each: each[1])
-
-        def is_common(version: Version) -> bool:
-            return all(version in self._open_to(number, name, f"=={version}") for number in held)
-
-        locked = (v for v in gathered(self._earlier).get(name, ()) if v in held.values())
-        yield from filter(is_common, (*locked, lowest))
-        below = (v for v in self._open_to(behind, name, f"<{lowest}") if not v.is_prerelease)
-        yield from islice(filter(is_common, below), _MOST_TRIES)
-        yield from filter(is_common, held.values())
-
-    def _proposals(self) -> Iterator[Versions]:
-        """Paddle goes first; then all the others at once, and then each alone."""
-        names = differences(self.plans)
-        if PADDLE in names:
-            yield from ({PADDLE: version} for version in self._candidates(PADDLE))
-        others = [name for name in names if name != PADDLE]
-        yield {name: version for name in others for version in islice(self._candidates(name), 1)}
-        yield from ({name: version} for name in others for version in self._candidates(name))
-
-    def _planned_again(self, number: int, pins: Versions) -> Plan:
-        old, moving = self.plans[number], {*differences(self.plans), *pins}
+    def _planned_again(self, number: int, pins: Versions, wishes: Versions) -> Plan:
+        old, moving = self.plans[number], {*self._offers.differing, *pins, *wishes}
+        # Otherwise, a pin that cannot be met sends the resolver back through years of releases.
+        held = {} if PADDLE in pins else self._offers.above(number, list(pins))
+        request = _pinned(self._request_of(number), {**self._agreed, **held, **pins})
         # Another Paddle has other defects to avoid, and a file by URL may no longer be asked for.
-        staying = (
-            each for each in old.releases if not (each.direct or {each.name, PADDLE} & moving)
-        )
-        request = _pinned(self._request_of(number), pins)
-        request = request._replace(settled={each.name: each for each in staying})
+        staying = (e for e in old.releases if not (e.direct or {e.name, PADDLE} & moving))
+        request = _preferring(request, wishes)._replace(settled={e.name: e for e in staying})
         new = plan_among(self._catalogs[number], old.group, request, self._members[number].sources)
-        # Asked to keep its versions, the resolver does not see that they were held back.
-        versions = new.versions
-        held_back = (
-            each
-            for each in old.warnings
-            if each.id == "caution.held-back"
-            and versions.get(each.fields["name"]) == self._versions[number][each.fields["name"]]
-        )
-        return new._replace(warnings=tuple(dict.fromkeys((*new.warnings, *held_back))))
+        return _with_what_was_passed_over(new, old)
 
-    def _agrees_on(self, pins: Versions) -> bool:
-        agreed, plans = {**self._agreed, **pins}, list(self.plans)
-        moves = [{k: v for k, v in pins.items() if e.get(k, v) != v} for e in self._versions]
+    def _plans_for(self, pins: Versions, wishes: Versions) -> list[Plan] | None:
+        """None if they cannot be had, or would be worse."""
+        plans = list(self.plans)
+        moves = [self._offers.moves(number, {**wishes, **pins}) for number in range(len(plans))]
         for foresight, moving in zip(self._foresights, moves):
             foresight.expect(moving)
         for number, old in enumerate(self.plans):
             if moves[number]:
                 try:
-                    plans[number] = self._planned_again(number, agreed)
+                    plans[number] = self._planned_again(number, pins, wishes)
                 except NothingFits:
-                    return False
+                    return None
                 if not _is_no_worse(plans[number], old):
-                    return False
-        self._agreed, self.plans, self._versions = agreed, plans, [e.versions for e in plans]
-        return True
+                    return None
+        return plans
+
+    def _agrees_on(self, pins: Versions, plans: list[Plan] | None = None) -> bool:
+        if not plans and pins and pins not in self._tried:
+            self._tried.append(pins)
+            plans = self._plans_for(pins, {})
+        if plans:
+            self._agreed, self.plans = {**self._agreed, **pins}, plans
+            del self._offers
+        return bool(plans)
+
+    def _agrees_on_one(self, name: str) -> bool:
+        versions = self._offers.versions_of(name) if name in self._offers.differing else ()
+        return any(self._agrees_on({name: version}) for version in versions)
+
+    def _agrees_on_most(self) -> bool:
+        """All at once, as wishes: as pins, one that cannot be met would hide that the rest can."""
+        names = (name for name in self._offers.differing if name != PADDLE)
+        wishes = {name: e for name in names for e in islice(self._offers.versions_of(name), 1)}
+        if not (wishes and (plans := self._plans_for({}, wishes))):
+            return False
+        reached = gathered(each.versions for each in plans)
+        met = {name: e for name, e in wishes.items() if reached.get(name, (e,)) == (e,)}
+        # A wish that only some could meet must not leave those behind for nothing.
+        return self._agrees_on(met, plans if met == wishes else None)
+
+    def _agrees_by_making_way(self, name: str) -> bool:
+        is_locked = all(
+            plan.versions.get(name) in (None, member.request.preferred.get(name))
+            for plan, member in zip(self.plans, self._members)
+        )
+        return not is_locked and any(map(self._agrees_on, self._offers.ways_for(name)))
 
     def settle(self) -> None:
-        """A package's turn may open versions of those that it requires."""
-        tried: set[object] = set()
-
-        def attempt(pins: Versions) -> bool:
-            key = frozenset(pins.items())
-            is_new = key not in tried
-            tried.add(key)
-            return is_new and self._agrees_on(pins)
-
-        while any(map(attempt, filter(None, self._proposals()))):
+        """Paddle goes first. A package's turn may open versions of those that it requires."""
+        while (
+            self._agrees_on_one(PADDLE)
+            or self._agrees_on_most()
+            or sum(map(self._agrees_on_one, self._offers.differing))
+            or any(map(self._agrees_by_making_way, self._offers.differing))
+        ):
             continue
 
 
@@ -192,7 +208,7 @@ def plan_together(members: Sequence[Member], earlier: Sequence[Versions] = ()) -
                 raise
         else:
             fleet.settle()
-            return fleet.plans
+            return list(map(_with_defects_noted, fleet.plans))
     # What is missing may have been published in the last few minutes.
     afresh = [each._replace(request=each.request._replace(fresh=True)) for each in members]
     return plan_together(afresh, earlier)

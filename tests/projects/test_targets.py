@@ -345,14 +345,3 @@ def test_install_on_a_mac(team, fit, tmp_path):
     assert result.status == 0 and result.json["check"]["passed"], result.err
     assert result.json["build"]["platform"] == "macos"
     assert fit("doctor --python env").status == 0
-
-
-def test_a_target_that_is_planned_again_still_says_what_was_held_back(team, fit):
-    for version, tags in {"1": (LINUX, WINDOWS), "2": (LINUX,)}.items():
-        for tag in tags:
-            team.site.publish(wheel("native", version, tag=tag))
-    team.site.publish(wheel("bb", "1", ["aa<2"]))
-    team.write("old", "laptop", dependencies='["aa", "bb", "native"]')
-    result = fit("lock --json").json
-    assert {each["packages"]["native"] for each in result["locks"]} == {"1"}
-    assert any("aa is held back to 1.0" in each for each in result["warnings"])

@@ -1,0 +1,114 @@
+"""How a project's targets come to the same versions, and what that may not cost."""
+
+import random
+from itertools import product
+
+import pytest
+from packaging.requirements import Requirement
+
+from paddle_fit.planning import fleet
+from tests.support.team import LINUX, MAC, WINDOWS, locks
+from tests.support.wheels import paddle_wheel, wheel
+
+SYSTEMS = {"old": (LINUX, "linux"), "laptop": (WINDOWS, "win32"), "mac": (MAC, "darwin")}
+
+
+def publish(team, name, version, needs=(), on=SYSTEMS):
+    for target in on:
+        team.site.publish(wheel(name, str(version), list(needs), tag=SYSTEMS[target][0]))
+
+
+def versions(found, *names):
+    return {tuple(each.get(name) for name in names) for each in found.values()}
+
+
+def publish_typer(team):
+    """As on PyPI, where typer 0.23.2 asks more of click wherever a newer click is to be had."""
+    publish(team, "click", 1)
+    publish(team, "click", 2, on=["old"])
+    publish(team, "typer", 2, ["click", "click>=2; sys_platform == 'linux'"])
+
+
+def test_a_package_goes_back_where_it_alone_forbids_agreement(team):
+    publish_typer(team)
+    publish(team, "typer", 1, ["click"])
+    team.write("old", "laptop", dependencies='["typer"]')
+    assert versions(team.lock(), "typer", "click") == {("1", "1")}
+
+
+def test_but_not_one_that_is_locked(team):
+    publish_typer(team)
+    team.write("old", "laptop", dependencies='["typer"]')
+    assert versions(team.lock(), "typer", "click") == {("2", "1"), ("2", "2")}
+    publish(team, "typer", 1, ["click"])
+    assert versions(team.lock(), "typer", "click") == {("2", "1"), ("2", "2")}
+    assert versions(team.lock("--upgrade"), "typer", "click") == {("1", "1")}
+
+
+def test_no_package_goes_back_to_before_it_needed_the_one_that_differs(team):
+    publish(team, "app-kit", 1)
+    publish(team, "app-kit", 2, ["native"])
+    publish(team, "native", 1, ["missing; sys_platform == 'linux'"])
+    publish(team, "native", 2, on=["old"])
+    team.write("old", "laptop", dependencies='["app-kit"]')
+    assert versions(team.lock(), "app-kit", "native") == {("2", "1"), ("2", "2")}
+
+
+def test_one_that_cannot_agree_does_not_have_the_others_tried_one_by_one(team, monkeypatch):
+    names = [f"p{number}" for number in range(12)]
+    for name in [*names, "zz"]:
+        publish(team, name, 1, ["missing; sys_platform == 'linux'"] * (name == "zz"))
+        publish(team, name, 2, on=["old"])
+    plans, plan_among = [], fleet.plan_among
+    monkeypatch.setattr(fleet, "plan_among", lambda *a: plans.append(a) or plan_among(*a))
+    team.write("old", "laptop", dependencies=str([*names, "zz"]))
+    assert versions(team.lock(), *names, "zz") == {("1",) * 13, (*("1",) * 12, "2")}
+    assert len(plans) < len(names)
+
+
+def test_a_target_that_is_planned_again_still_says_what_it_passed_over(team, fit):
+    publish(team, "native", 1)
+    publish(team, "native", 2, on=["old", "mac"])
+    publish(team, "bb", 1, ["aa<2"])
+    team.write("old", "mac", "laptop", dependencies='["aa", "bb", "native"]')
+    result = fit("lock")
+    assert all("native==1 " in text for text in locks().values())
+    assert "aa is held back to 1.0" in result.err and "3.7.0, fits mac" in result.err
+
+
+def test_a_newer_paddle_with_a_known_defect_is_not_said_to_fit(team, fit):
+    publish(team, "paddleocr", "3.7.0")
+    for name in ("setuptools", "numpy"):
+        publish(team, name, 2)
+    for version, tag in (("3.2.2", MAC), ("3.2.2", LINUX), ("3.3.1", LINUX)):
+        team.site.publish(paddle_wheel(version, tag=tag, cpu=True))
+    for more, is_said in (("", True), (', "paddleocr"', False)):
+        team.write("mac", "ci", dependencies=f'["paddlepaddle<3.4"{more}]')
+        result = fit("lock")
+        assert (result.status, "3.3.1, fits ci" in result.err) == (0, is_said)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_against_every_choice_of_versions(team, seed):
+    """Each lock is whole and right, and they agree if the same packages can in any way."""
+    chance, names, index = random.Random(seed), ["pa", "pb", "pc"], {}
+    for (position, name), version in product(enumerate(names), (1, 2, 3)):
+        bounds = ["", f">={version}", f"<={version}"] if version > 1 else [""]
+        needs = [other + chance.choice(bounds) for other in names[position + 1 :]]
+        on = [target for target in SYSTEMS if version == 1 or chance.random() < 0.7]
+        index[name, version] = list(map(Requirement, needs)), on
+        publish(team, name, version, needs, on)
+
+    def installs(choice, target):
+        return all(
+            target in index[pin][1]
+            and all(str(choice[e.name]) in e.specifier for e in index[pin][0])
+            for pin in choice.items()
+        )
+
+    choices = [dict(zip(names, each)) for each in product((1, 2, 3), repeat=len(names))]
+    common = [each for each in choices if all(installs(each, target) for target in SYSTEMS)]
+    team.write(*SYSTEMS, dependencies='["pa"]')
+    (found,) = versions(team.lock(), *names)
+    assert dict(zip(names, map(int, found))) in common
+    assert int(found[0]) == max(each["pa"] for each in common)
