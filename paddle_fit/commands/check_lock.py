@@ -10,8 +10,8 @@ from paddle_fit.commands.lock import recipe_of_lock
 from paddle_fit.events import Reporter
 from paddle_fit.formats.lockfile import LOCK_NAME
 from paddle_fit.locking import project_files
-from paddle_fit.locking.checking import problems_of
-from paddle_fit.locking.drift import changed_settings, disagreements
+from paddle_fit.locking.checking import problems_in_a_project, problems_of
+from paddle_fit.locking.drift import disagreements
 from paddle_fit.locking.project_plans import Site, joined, sites_of
 from paddle_fit.locking.remembering import context_of_lock, remembered_targets
 from paddle_fit.model.message import Message, Words
@@ -42,8 +42,9 @@ def check_lock(
         return LockCheck([path], [Message("lock.absent", path=path)])
     recipe = recipe_of_lock(given, project, path, Reporter(), strict=False)
     context = with_its_python(context_of_lock(given, recipe, path, reporter), recipe.names)
-    changed = list(changed_settings(path, recipe, options)) if project and not any(names) else []
-    return LockCheck([path], [*changed] or problems_of(path, context, recipe.names))
+    if project and not any(names):
+        return LockCheck([path], problems_in_a_project(path, context, recipe, options))
+    return LockCheck([path], problems_of(path, context, recipe.names))
 
 
 def _problems(path: Path, sites: Sequence[Site], given: Options) -> Iterator[Words]:
@@ -55,8 +56,7 @@ def _problems(path: Path, sites: Sequence[Site], given: Options) -> Iterator[Wor
             return
     together = joined(sites)
     for site in [together] if together else sites:
-        changed = list(changed_settings(path, site.recipe, given))
-        for problem in changed or problems_of(path, site.context, site.recipe.names):
+        for problem in problems_in_a_project(path, site.context, site.recipe, given):
             yield Message("project.in-lock", path=path, problem=problem)
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from packaging.version import Version
-
 from paddle_fit.commands.lock import Locked, Settings, is_pylock, lock_command, text_of
 from paddle_fit.errors import BadInput
 from paddle_fit.events import Reporter
@@ -110,7 +108,5 @@ def warn_of_a_stale_export(locked: Sequence[Locked], reporter: Reporter) -> None
     now = gathered(each.resolution.only.versions for each in locked)
     for home in map(Path, (PYPROJECT, *ENVIRONMENT_FILES)):
         before = gathered(exported_versions(home))
-        if any(
-            n in now and not {Version(v.public) for v in e} & {*now[n]} for n, e in before.items()
-        ):
+        if any(name in now and not {*each} & {*now[name]} for name, each in before.items()):
             reporter.warn(Message("project.stale-export", path=home))

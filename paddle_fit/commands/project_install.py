@@ -8,8 +8,7 @@ from pathlib import Path
 from paddle_fit.errors import BadInput, PaddleFitError
 from paddle_fit.events import Reporter
 from paddle_fit.formats.lockreader import read_record
-from paddle_fit.locking.checking import problems_of
-from paddle_fit.locking.drift import changed_settings
+from paddle_fit.locking.checking import problems_in_a_project
 from paddle_fit.locking.fitting import Offer, offer_that_fits
 from paddle_fit.locking.project_files import ProjectLock, base_path, locks_at
 from paddle_fit.locking.project_plans import sites_of, without_the_machine
@@ -88,8 +87,8 @@ def _first_problem(project: Project, offer: Offer, given: Recipe) -> Words:
     recipes = project.recipes(Recipe(InputNames(), Options(**sources)), offer.lock.given)
     try:
         (site,) = sites_of({offer.target.label: recipes[offer.target.label]}, Reporter())
-        changed = next(changed_settings(offer.lock.path, site.recipe, given.options), "")
-        return changed or (*problems_of(offer.lock.path, site.context, site.recipe.names), "")[0]
+        found = problems_in_a_project(offer.lock.path, site.context, site.recipe, given.options)
+        return found[0] if found else ""
     except BadInput as error:
         return error.cause
     except PaddleFitError:  # The install itself will meet the same fault, or not need it.

@@ -104,7 +104,7 @@ def _name_for(executable: str) -> str:
 
 def _warn_of_what_is_installed(environment: Environment, plan: Plan, reporter: Reporter) -> None:
     """pip keeps another build of the same version, and installs over the other package."""
-    from paddle_fit.model.build import PROJECTS, release_of
+    from paddle_fit.model.build import PROJECTS, RECEIPT, release_of
     from paddle_fit.resolver.advice import crossing
 
     for info in environment.site.glob("torch-*.dist-info"):
@@ -121,7 +121,7 @@ def _warn_of_what_is_installed(environment: Environment, plan: Plan, reporter: R
         for note in crossing(release_of(version), plan.build.release) if is_old else ():
             reporter.warn(note)
         looks_the_same = plan.build.is_gpu and version == plan.build.version
-        receipt = info / "paddle-fit.json"
+        receipt = info / RECEIPT
         if receipt.is_file() and plan.file.url.encode() in receipt.read_bytes():
             continue  # It is that very wheel.
         if name in PROJECTS and (name != plan.build.project or looks_the_same):

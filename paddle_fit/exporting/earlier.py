@@ -13,8 +13,7 @@ from paddle_fit.errors import BadInput
 from paddle_fit.files import read_text
 from paddle_fit.manifests.documents import document_at
 from paddle_fit.manifests.marks import added_lines
-from paddle_fit.model.build import PROJECTS, release_of
-from paddle_fit.model.dependency import PADDLE, Versions
+from paddle_fit.model.dependency import Versions, as_released
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
 
@@ -25,10 +24,7 @@ _PADDLES_FILE = r"/(paddlepaddle)(?:_gpu)?-(\d[\w.]*)-"
 def _versions(pairs: Iterable[tuple[str, str]]) -> Iterator[Versions]:
     for name, version in pairs:
         with suppress(InvalidVersion):
-            is_paddle = canonical(name) in PROJECTS
-            yield (
-                {PADDLE: release_of(version)} if is_paddle else {canonical(name): Version(version)}
-            )
+            yield as_released(canonical(name), Version(version))
 
 
 def files_beside(home: Path) -> list[Path]:

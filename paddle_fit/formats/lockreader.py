@@ -18,7 +18,7 @@ from paddle_fit.formats.lockfile import FORMAT, RECORD_PREFIX
 from paddle_fit.index.reader import Reader
 from paddle_fit.manifests.documents import parse_toml
 from paddle_fit.model.build import PROJECTS, release_of
-from paddle_fit.model.dependency import PADDLE, pins_exactly
+from paddle_fit.model.dependency import PADDLE, as_released, pins_exactly
 from paddle_fit.model.inputs import Inputs, UserRequirement
 from paddle_fit.model.message import Message
 from paddle_fit.model.names import InputNames
@@ -34,6 +34,20 @@ def damage_in(path: Path) -> AbstractContextManager[None]:
     return malformed_as(Message("lockfile.damaged", path=path), _HINT)
 
 
+def pinned_versions(inputs: Inputs) -> dict[str, Version]:
+    versions = {
+        each.name: Version(clause.version)
+        for each in inputs.requirements
+        for clause in each.requirement.specifier
+        if clause.operator == "==" and "*" not in clause.version
+    }
+    for each in inputs.requirements:
+        with suppress(ValueError):
+            if each.requirement.url and each.name not in PROJECTS:
+                versions[each.name] = parse_wheel_filename(filename_of(each.requirement.url))[1]
+    return versions
+
+
 class Locked(NamedTuple):
     inputs: Inputs
     targets: list[str]
@@ -45,27 +59,12 @@ class Locked(NamedTuple):
 
     @property
     def versions(self) -> dict[str, Version]:
-        versions = {
-            each.name: Version(clause.version)
-            for each in self.inputs.requirements
-            for clause in each.requirement.specifier
-            if clause.operator == "==" and "*" not in clause.version
-        }
-        for each in self.inputs.requirements:
-            with suppress(ValueError):
-                if each.requirement.url and each.name not in PROJECTS:
-                    versions[each.name] = parse_wheel_filename(filename_of(each.requirement.url))[1]
-        return versions
+        return pinned_versions(self.inputs)
 
     @property
     def releases(self) -> dict[str, Version]:
         """As ``Plan.versions`` gives them."""
-        found = {
-            PADDLE if name in PROJECTS else name: release_of(str(version))
-            if name in PROJECTS
-            else Version(version.public)
-            for name, version in self.versions.items()
-        }
+        found = {k: v for pin in self.versions.items() for k, v in as_released(*pin).items()}
         with suppress(ValueError):
             if self.paddle and (url := self.paddle.requirement.url):
                 found[PADDLE] = release_of(str(parse_wheel_filename(filename_of(url))[1]))

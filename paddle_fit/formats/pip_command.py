@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.dependency import PADDLE, Dependency
 from paddle_fit.model.inputs import canonical, parse_requirement
-from paddle_fit.model.names import Recipe
+from paddle_fit.model.names import InputNames, Recipe
 from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Plan
 from paddle_fit.model.release import Release
@@ -94,5 +94,5 @@ def flags(options: Options) -> list[str]:
 
 def flags_added(before: Recipe, after: Recipe) -> list[str]:
     changed = {k: v for k, v in after.options._asdict().items() if v != getattr(before.options, k)}
-    names = after.names.as_words()
-    return [*(names if names != before.names.as_words() else ()), *flags(Options(**changed))]
+    names = (new if [*new] != [*old] else () for old, new in zip(before.names, after.names))
+    return [*InputNames(*names).as_words(), *flags(Options(**changed))]

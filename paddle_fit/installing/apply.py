@@ -20,7 +20,6 @@ from paddle_fit.installing.building import Builder
 from paddle_fit.installing.changes import Changes
 from paddle_fit.installing.fetch import Fetched, put_in_folder
 from paddle_fit.installing.installed import (
-    RECEIPT,
     Distribution,
     add_to_info,
     distributions_in,
@@ -31,7 +30,7 @@ from paddle_fit.installing.linking import link
 from paddle_fit.installing.placing import place
 from paddle_fit.installing.transaction import NEW, OLD, Journal, Package, Transaction
 from paddle_fit.machine.interpreter import Environment
-from paddle_fit.model.build import PROJECTS
+from paddle_fit.model.build import PROJECTS, RECEIPT
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Plan

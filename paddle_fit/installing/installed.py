@@ -19,15 +19,20 @@ from paddle_fit.machine.interpreter import Environment
 from paddle_fit.matrix.merging import inspected
 from paddle_fit.matrix.naming import toolkit_of
 from paddle_fit.matrix.snapshot import build_from_json, build_to_json
-from paddle_fit.model.build import CPU_PROJECT, GPU_PROJECT, INSTALLED_SOURCE, Build, WheelFile
+from paddle_fit.model.build import (
+    CPU_PROJECT,
+    GPU_PROJECT,
+    INSTALLED_SOURCE,
+    RECEIPT,
+    Build,
+    WheelFile,
+)
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
 from paddle_fit.model.release import Release
 from paddle_fit.wheel.archive import Installed
 from paddle_fit.wheel.metadata import parse_metadata, read_version_file
 from paddle_fit.wheel.opening import measure_with_progress
-
-RECEIPT = "paddle-fit.json"
 
 
 class Distribution(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from paddle_fit.errors import NothingFits
-from paddle_fit.locking.drift import changed_places, outgrown_pins
+from paddle_fit.locking.drift import changed_places, changed_settings, outgrown_pins
 from paddle_fit.locking.earlier import (
     beyond_the_lock,
     read_complete_lock,
@@ -14,7 +14,8 @@ from paddle_fit.locking.earlier import (
 )
 from paddle_fit.locking.record import as_its_maker_had_them
 from paddle_fit.model.message import Message, Words
-from paddle_fit.model.names import InputNames
+from paddle_fit.model.names import InputNames, Recipe
+from paddle_fit.model.options import Options
 from paddle_fit.model.plan import Resolution
 from paddle_fit.planning.context import Context
 from paddle_fit.planning.planner import plan
@@ -50,6 +51,13 @@ def problems_of(path: Path, context: Context, names: InputNames) -> list[Words]:
         if each.name not in needed and not each.name.startswith("nvidia-")
     ]
     return [*beyond_the_lock(answer, pins), *unused]
+
+
+def problems_in_a_project(
+    path: Path, context: Context, recipe: Recipe, given: Options
+) -> list[Words]:
+    """A changed setting is the cause of whatever else would be found."""
+    return [*changed_settings(path, recipe, given)] or problems_of(path, context, recipe.names)
 
 
 def as_installed(path: Path, context: Context) -> Resolution:

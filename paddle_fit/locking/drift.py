@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from paddle_fit.formats.lockreader import Locked, read_lock, read_record
+from paddle_fit.formats.lockreader import pinned_versions, read_lock, read_record
 from paddle_fit.locking.project_files import ProjectLock
 from paddle_fit.locking.record import places_of, recipe_as_json
 from paddle_fit.model.build import PROJECTS
@@ -31,7 +31,7 @@ def changed_places(path: Path, inputs: Inputs) -> Iterator[Message]:
 
 def outgrown_pins(pins: Inputs, inputs: Inputs, group: Group) -> Iterator[Message]:
     """The usual way to fall behind, which a resolver would tell as a dead end."""
-    locked, overridden = Locked(pins, []).versions, {each.name for each in inputs.overrides}
+    locked, overridden = pinned_versions(pins), {each.name for each in inputs.overrides}
     for each in (*inputs.requirements, *inputs.constraints):
         version, asked = locked.get(each.name), each.requirement
         is_binding = each.name not in (*overridden, *PROJECTS) and applies(asked, markers(group))

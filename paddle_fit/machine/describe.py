@@ -14,7 +14,7 @@ from paddle_fit.errors import BadInput
 from paddle_fit.files import read_text
 from paddle_fit.machine.distributions import assumed_system
 from paddle_fit.machine.drivers import parse_driver
-from paddle_fit.machine.gpu_names import parse_gpu
+from paddle_fit.machine.gpu_names import is_a_jetson, parse_gpu
 from paddle_fit.model.message import Message
 from paddle_fit.model.options import Options
 from paddle_fit.model.platform import LINUX, PLATFORMS, WINDOWS, Platform
@@ -150,10 +150,7 @@ def overridden(target: Target, options: Options) -> Target:
     if options.gpu:
         target = target._replace(gpus=tuple(map(parse_gpu, options.gpu)))
         for gpu in target.gpus if not target.platform.is_arm else ():
-            if (
-                gpu.name
-                and str(gpu.capability) in facts.load("sources.json")["jetson"]["capabilities"]
-            ):
+            if gpu.name and is_a_jetson(gpu):
                 raise BadInput(Message("machine.gpu-of-an-arm-board", gpu=gpu.name))
     if options.driver:
         target = target._replace(driver=parse_driver(options.driver))

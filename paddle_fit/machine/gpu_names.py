@@ -48,6 +48,10 @@ def _known() -> dict[str, Gpu]:
     return known
 
 
+def is_a_jetson(gpu: Gpu) -> bool:
+    return str(gpu.capability) in facts.load("sources.json")["jetson"]["capabilities"]
+
+
 def generation(capability: Capability) -> str:
     groups = facts.load("gpus.json")["groups"]
     below = [g for g in groups if Capability.parse(g["capability"]) <= capability]

@@ -21,6 +21,8 @@ PROJECTS = (GPU_PROJECT, CPU_PROJECT)
 PYPI_SOURCE = "pypi"
 PADDLE_SOURCE = "paddle"
 INSTALLED_SOURCE = "installed"
+RECEIPT = "paddle-fit.json"
+"""In an installed Paddle's ``.dist-info``: which build it is."""
 BuildKey = tuple[str, str, str, str, str, tuple[str, ...]]
 
 

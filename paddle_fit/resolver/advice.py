@@ -201,4 +201,6 @@ def advise(
     if not selection.allow_cpu and (build := attempt(group, selection._replace(allow_cpu=True))):
         lines.append(Message("advice.cpu", build=build))
     archs = sorted({gpu.capability.arch for gpu in group.gpus})
-    return [*lines, Message("advice.from-source", archs=archs)] if archs else lines
+    # Where a build lacks only a newer driver, compiling it again for the GPU changes nothing.
+    would_help = archs and not any(fit.faults == {Fault.DRIVER} for fit in verdicts)
+    return [*lines, Message("advice.from-source", archs=archs)] if would_help else lines

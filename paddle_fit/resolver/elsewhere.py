@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from packaging.version import Version
 
 from paddle_fit import facts
+from paddle_fit.machine.gpu_names import is_a_jetson
 from paddle_fit.model.build import CPU_PROJECT, Matrix
 from paddle_fit.model.message import Message
 from paddle_fit.model.shell import Command
@@ -29,9 +30,8 @@ def where_packages_are(names: Collection[str], group: Group) -> Iterator[Message
 
 
 def where_paddle_is(group: Group) -> Iterator[Message]:
-    row = facts.load("sources.json")["jetson"]
-    if any(str(gpu.capability) in row["capabilities"] for gpu in group.gpus):
-        yield Message("advice.jetson", url=row["url"])
+    if any(map(is_a_jetson, group.gpus)):
+        yield Message("advice.jetson", url=facts.load("sources.json")["jetson"]["url"])
 
 
 def pythons_of(release: Version, matrix: Matrix) -> list[Dotted]:

@@ -68,10 +68,10 @@ def _has_users_floor(dependencies: Iterable[Dependency]) -> bool:
 def _shared_among(releases: Callable[[], Iterator[Release]], version: Version) -> Iterator[Release]:
     """Not one that would have to be built, where the newest need not."""
     for release in releases():
-        own = parse_version(release.version.public) if release.direct else release.version
+        own = parse_version(release.version.public) if release.version.local else release.version
         if own == version and (release.is_wheel or not next(releases()).is_wheel):
             yield release
-        if own <= version:
+        if release.version <= version:
             return
 
 

@@ -162,6 +162,13 @@ def test_flags_beat_variables_which_beat_the_table(team, fit, monkeypatch):
     assert team.lock("--paddle 3.6")["ci"]["paddlepaddle"] == "3.6.0"
 
 
+def test_only_what_a_lock_adds_is_said_to_be_from_it(team, fit):
+    Path("caps.txt").write_text("aa<9")
+    team.write("old", more="[project.optional-dependencies]\ngui = []")
+    team.lock("--extra gui")
+    assert "records: --extra gui\n" in fit("lock -c caps.txt").err
+
+
 def test_flags_that_the_table_lacks_are_remembered(team, fit):
     team.write("old", "mac", more='[project.optional-dependencies]\nmore = ["aa<2"]')
     assert team.lock("--extra more -o pylock.toml")["mac"]["aa"] == "1.0"
