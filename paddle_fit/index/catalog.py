@@ -96,7 +96,7 @@ class IndexCatalog:
         self._torch_indexes = torch_indexes
         self.shelf, self._once = shelf or Shelf([newer_system_tags]), Once()
         reporter, routes = reporter or Reporter(), routes or Routes()
-        self._listings = Listings(http, reporter, self.shelf.may_suit, self.shelf.key)
+        self._listings = Listings(http, reporter, self.shelf.may_suit, self.shelf.keys)
         self._router = Router(routes, http, reporter, project_of)
         self._routed: set[str] = set()
         self._locked, self._locked_hashes = locked or {}, locked_hashes or {}
@@ -237,7 +237,7 @@ class IndexCatalog:
         found.sort(key=lambda each: (order[each.links[0].url], each.version))
         return sorted(found, key=lambda each: parse_version(each.version.public), reverse=True)
 
-    def _release(self, name: str, version: Version, links: list[Link]) -> Release | None:
+    def _release(self, name: str, links: list[Link]) -> Release | None:
         binary, hashes = self._http.config.binary.side_of(name), self._hashes.get(name)
         files = []
         for link in links:
@@ -256,11 +256,12 @@ class IndexCatalog:
                 preference = _Preference(
                     rank is None, link.yanked, not file.tag, is_far, rank or (0, 0), -file.build
                 )
-                files.append((preference, link))
+                files.append((preference, link, file.version))
         files.sort(key=lambda each: each[0])
         if not files or (best := files[0][0]).unsuited:
             return None
-        return Release(name, version, tuple(e for each, e in files if best.sdist or not each.sdist))
+        usable = tuple(link for each, link, _ in files if best.sdist or not each.sdist)
+        return Release(name, files[0][2], usable)
 
     def _is_ready(self, release: Release) -> bool:
         """Projects give up old macOS versions early, and nobody wants to compile OpenCV."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import starmap
 from typing import NamedTuple
 
@@ -33,12 +34,13 @@ class Listed(NamedTuple):
 
 
 class Listings:
-    """Pages are filtered by ``wanted``, which ``variant`` names in the cache."""
+    """Pages are filtered by ``wanted``, for the systems that ``keys`` name in the cache."""
 
     def __init__(
-        self, http: Http, reporter: Reporter, wanted: Callable[[str], bool], variant: str
+        self, http: Http, reporter: Reporter, wanted: Callable[[str], bool], keys: Sequence[str]
     ) -> None:
-        self._http, self._reporter, self._wanted, self._variant = http, reporter, wanted, variant
+        self._http, self._reporter, self._wanted = http, reporter, wanted
+        self._variant, self._unreferred = " + ".join(keys), keys if keys[1:] else ()
         self._failures: dict[str, NetworkError] = {}
         self._answering: set[str] = set()
         self._warned: dict[tuple[str, str], Message] = {}
@@ -48,9 +50,22 @@ class Listings:
         if self._warned.setdefault((place, warning.id), warning) is warning:
             self._reporter.warn(warning)
 
+    @cached_property
+    def _wider_variant(self) -> str | None:
+        """Of the last run for several systems, whose pages serve each of them."""
+        referral = self._http.cache.get("pages", self._variant)
+        return str(referral.get("wider")) if isinstance(referral, dict) else None
+
     def _stored(self, url: str) -> tuple[float, list[Link]] | None:
+        own = self._stored_as(url, self._variant)
+        if (own and time.time() < own[0]) or not self._wider_variant:
+            return own
+        found = filter(None, (own, self._stored_as(url, self._wider_variant)))
+        return max(found, key=lambda each: each[0], default=None)
+
+    def _stored_as(self, url: str, variant: str) -> tuple[float, list[Link]] | None:
         with suppress(TypeError, KeyError, ValueError):
-            stored = self._http.cache.get("pages", f"{url} {self._variant}")
+            stored = self._http.cache.get("pages", f"{url} {variant}")
             links = list(starmap(Link, stored["links"]))
             return float(stored["until"]), links if "sorted" in stored else newest_first(links)
         return None
@@ -58,6 +73,9 @@ class Listings:
     def _keep(self, url: str, links: list[Link], until: float = 0) -> None:
         stored = {"until": until, "links": links, "sorted": True}
         self._http.cache.put("pages", f"{url} {self._variant}", stored)
+        keys, self._unreferred = self._unreferred, ()
+        for key in keys:
+            self._http.cache.put("pages", key, {"until": 0, "links": [], "wider": self._variant})
 
     def note_absent(self, url: str) -> None:
         """For --offline."""

@@ -41,7 +41,7 @@ class Releases:
     def __init__(
         self,
         versions: Versions,
-        make: Callable[[Version, list[Link]], Release | None],
+        make: Callable[[list[Link]], Release | None],
         is_ready: Callable[[Release], bool],
     ) -> None:
         self._versions, self._make, self._is_ready = versions, make, is_ready
@@ -61,7 +61,7 @@ class Releases:
             if specifier is not None and not specifier.contains(version, prereleases=True):
                 continue
             if position not in self._made:
-                release = self._make(version, links)
+                release = self._make(links)
                 self._made[position] = release and (release, self._is_ready(release))
             if (made := self._made[position]) and made[1]:
                 yield made[0]

@@ -21,7 +21,7 @@ class Router:
     ) -> None:
         self._routes, self._http, self._project_of = routes, http, project_of
         # Every file counts: a package with no wheel for this system is still that index's.
-        self._listings = Listings(http, reporter, lambda _: True, "all")
+        self._listings = Listings(http, reporter, lambda _: True, ["all"])
 
     def _links(self, index: Index, name: str, refresh: bool) -> list[Link]:
         """A fault is never taken for absence, or a stranger's package would get its turn."""

@@ -32,5 +32,5 @@ class Shelf:
     def __init__(self, tags: Sequence[Tags]) -> None:
         """``tags`` are the widest of each target."""
         by_key = {each.key: each for each in tags}
-        self.key, self.may_suit = " + ".join(sorted(by_key)), suiting(by_key.values())
+        self.keys, self.may_suit = sorted(by_key), suiting(by_key.values())
         self.once = Once()

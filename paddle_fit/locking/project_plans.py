@@ -19,8 +19,9 @@ from paddle_fit.model.options import MACHINE_FIELDS, Options
 from paddle_fit.model.plan import Plan, Resolution
 from paddle_fit.model.request import Request
 from paddle_fit.model.target import Group
+from paddle_fit.planning.agreement import plan_together
 from paddle_fit.planning.context import Context, context_for
-from paddle_fit.planning.fleet import Member, plan_together
+from paddle_fit.planning.fleet import Member
 from paddle_fit.planning.requests import read_inputs, request_for
 from paddle_fit.planning.sources import Sources
 
@@ -114,6 +115,12 @@ def _guided(request: Request, site: Site, guides: Mapping[str, Plan] | None) -> 
     return request._replace(preferred=versions, preferred_build=plan.file.url)
 
 
+def _fewest_choices_first(site: Site) -> tuple[object, ...]:
+    """The others follow. The order of the tables has no say."""
+    group = site.context.group
+    return not group.gpus, group.python.version, group.platform.is_mac, group.platform, site.names
+
+
 def plan_sites(
     sites: Sequence[Site],
     locks: Sequence[ProjectLock],
@@ -128,8 +135,7 @@ def plan_sites(
     """
 
     def parts(sites: Sequence[Site], explains: bool) -> list[Part]:
-        # Those with a GPU have fewer builds to choose from, so the others follow them.
-        ordered = sorted(sites, key=lambda site: not site.context.group.gpus)
+        ordered = sorted(sites, key=_fewest_choices_first)
         own = [
             next((e.path for e in locks if {*e.names} & {*s.names}), other_lock) for s in ordered
         ]

@@ -30,7 +30,7 @@ def _day_of(release: Release) -> date:
     return date.fromisoformat(known or (release.links[0].uploaded or "")[:10])
 
 
-def _is_years_older(older: Release, newest: Release, series_between: int) -> bool:
+def is_years_older(older: Release, newest: Release, series_between: int) -> bool:
     with suppress(ValueError, IndexError):
         return (_day_of(newest) - _day_of(older)).days > MAX_DAYS_BACK
     return series_between > MAX_SERIES_BACK
@@ -140,7 +140,7 @@ class Admission:
         newest, series = None, set()
         for release in releases:
             series.add(release.version.release[:2])
-            if newest and _is_years_older(release, newest, len(series)):
+            if newest and is_years_older(release, newest, len(series)):
                 self.too_old.setdefault(release.name, (newest, release))
                 return
             yield release

@@ -1,9 +1,7 @@
 import hashlib
-import io
 import re
 import subprocess
 import sys
-import tarfile
 import threading
 import time
 from pathlib import Path
@@ -15,19 +13,9 @@ from packaging.pylock import Pylock
 from paddle_fit.text import without_credentials
 from tests.support.data import DATA, as_people_save_it
 from tests.support.locking import pins
-from tests.support.wheels import ANY, wheel
+from tests.support.wheels import ANY, sdist, wheel
 
 LOCK = Path("requirements.lock")
-
-
-def sdist(name, files):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for path, text in files.items():
-            member = tarfile.TarInfo(f"{name}-1.0/{path}")
-            member.size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return f"{name}-1.0.tar.gz", buffer.getvalue()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="installs Linux wheels")

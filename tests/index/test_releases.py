@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from paddle_fit.index.filenames import newest_first
+from paddle_fit.index.filenames import newest_first, version_of
 from paddle_fit.index.releases import Releases, Versions
 from paddle_fit.model.link import Link
 from paddle_fit.model.release import Release
@@ -35,7 +35,7 @@ def test_they_are_those_of_all_pages_newest_first_with_files_in_the_pages_order(
     ]
     releases = Releases(
         Versions([newest_first(link for _, link in page) for page in listed]),
-        lambda version, links: Release("a", version, tuple(links)),
+        lambda links: Release("a", version_of(links[0]), tuple(links)),
         lambda _: True,
     ).within(SpecifierSet(within))
     assert list(zip(releases, releases)) == list(zip(expected, expected))
@@ -78,3 +78,10 @@ def test_nothing_is_fetched_ahead_while_the_cache_has_it_all(fit, site, monkeypa
     site.requests.clear()
     assert pins(fit(line))["bb"] == "1.0"
     assert not site.requests and not explorers
+
+
+def test_a_version_is_spelt_as_its_own_files_spell_it(lock, site):
+    site.publish(wheel("cffi", "2.0.0"))
+    stray = b'<a href="cffi-1.0.2-2.tar.gz">on PyPI</a>\n'
+    site.files["/simple/cffi/"] = stray + site.files["/simple/cffi/"]
+    assert pins(lock("cffi"))["cffi"] == "2.0.0"

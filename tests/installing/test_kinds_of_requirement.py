@@ -1,16 +1,14 @@
 """Upgrades, sdists and repositories, through both `lock` and `install`."""
 
-import io
 import os
 import shutil
 import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
 
 from tests.support.environments import write_files
-from tests.support.wheels import wheel
+from tests.support.wheels import sdist, wheel
 
 BUILD_SYSTEM = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 BACKEND = """
@@ -32,14 +30,8 @@ def source_tree(version):
     }
 
 
-def sdist(version):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for path, content in source_tree(version).items():
-            member = tarfile.TarInfo(f"tool-{version}/{path}")
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
-    return f"tool-{version}.tar.gz", buffer.getvalue()
+def tool_sdist(version):
+    return sdist("tool", source_tree(version), version)
 
 
 def git(*words):
@@ -105,7 +97,7 @@ def test_only_upgrade_moves_paddle_and_what_is_named(machine, run):
 @pytest.mark.parametrize("names", ["tool", ":all:", "other,Tool"])
 def test_only_binary_passes_over_a_newer_sdist(machine, run, names):
     machine.site.publish(wheel("tool", "1"))
-    machine.site.publish(sdist("2"))
+    machine.site.publish(tool_sdist("2"))
     Path("in.txt").write_text(f"--only-binary {names}\ntool\n")
     assert run("lock -r in.txt")["packages"]["tool"] == "1"
     assert "+ tool 1" in run("install -r in.txt --dry-run")["changes"]
@@ -114,7 +106,7 @@ def test_only_binary_passes_over_a_newer_sdist(machine, run, names):
 
 @pytest.mark.parametrize("command", ["lock", "install"])
 def test_only_binary_refuses_a_package_without_a_wheel(machine, command):
-    machine.site.publish(sdist("1"))
+    machine.site.publish(tool_sdist("1"))
     Path("in.txt").write_text("--only-binary=:all:\ntool\n")
     before = machine.contents()
     result = machine.run(f"{command} -r in.txt")
@@ -124,7 +116,7 @@ def test_only_binary_refuses_a_package_without_a_wheel(machine, command):
 
 
 def test_an_sdist_is_built_and_brings_its_requirements(machine, run):
-    url = machine.site.publish(sdist("1"))
+    url = machine.site.publish(tool_sdist("1"))
     assert {"tool": "1", "lib": "1"}.items() <= run("lock tool -o pylock.toml")["packages"].items()
     assert url in Path("pylock.toml").read_text()
     assert {"+ tool 1", "+ lib 1"} <= set(run("install tool")["changes"])

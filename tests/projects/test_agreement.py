@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 
 from paddle_fit.planning import fleet
 from tests.support.team import LINUX, MAC, WINDOWS, locks
-from tests.support.wheels import paddle_wheel, wheel
+from tests.support.wheels import paddle_wheel, sdist, wheel
 
 SYSTEMS = {"old": (LINUX, "linux"), "laptop": (WINDOWS, "win32"), "mac": (MAC, "darwin")}
 
@@ -112,3 +112,52 @@ def test_against_every_choice_of_versions(team, seed):
     (found,) = versions(team.lock(), *names)
     assert dict(zip(names, map(int, found))) in common
     assert int(found[0]) == max(each["pa"] for each in common)
+
+
+@pytest.mark.parametrize(("version", "attributes"), [("1", "data-yanked"), ("1a1", "")])
+def test_agreement_is_not_worth_a_yanked_file_or_a_pre_release(team, version, attributes):
+    team.site.publish(wheel("yy", version), attributes)
+    publish(team, "yy", 3, on=["old"])
+    if attributes:
+        publish(team, "yy", 2, on=["laptop"])
+    team.write("old", "laptop", dependencies='["yy"]')
+    assert team.lock()["old"]["yy"] == "3"
+
+
+def test_nor_a_release_from_long_before_any_that_a_target_would_take(team):
+    publish(team, "vision", "0.1")
+    for minor in range(2, 30):
+        publish(team, "vision", f"0.{minor}", on=["old" if minor == 29 else "laptop"])
+    team.write("old", "laptop", dependencies='["vision"]')
+    assert versions(team.lock(), "vision") == {("0.28",), ("0.29",)}
+
+
+@pytest.mark.parametrize("named", ["web", "kit"])
+def test_nor_building_what_an_older_version_requires(team, named):
+    publish(team, "kit", 1, ["web"])
+    publish(team, "web", 1, ["safe<2"])
+    publish(team, "web", 2, ["safe"], on=["mac"])
+    publish(team, "safe", 1, on=["old"])
+    publish(team, "safe", 2)
+    team.site.publish(
+        sdist("safe", {"PKG-INFO": "Metadata-Version: 2.2\nName: safe\nVersion: 1\n"}, "1")
+    )
+    team.write("old", "mac", dependencies=f'["{named}"]')
+    assert versions(team.lock(), "web", "safe") == {("1", "1"), ("2", "2")}
+
+
+@pytest.mark.parametrize("ahead", ["old", "mac"])
+def test_a_version_that_is_given_up_holds_nothing_back_and_the_cost_is_told(team, fit, ahead):
+    publish(team, "top", 1, ["aa"])
+    publish(team, "top", 2, ["aa<2"], on=[ahead])
+    team.write("old", "mac", dependencies='["top", "aa"]')
+    result = fit("lock")
+    assert all("top==1 " in text and "aa==2.0 " in text for text in locks().values())
+    assert "top is held back to 1, to agree with the other targets" in result.err
+    assert "aa is held back" not in result.err
+
+
+def test_the_check_needs_no_network_after_locking(team, fit):
+    team.write("old", "laptop", "mac")
+    team.lock()
+    assert fit("lock --check --offline").status == 0

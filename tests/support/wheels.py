@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import struct
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -71,6 +72,17 @@ def paddle_wheel(
         **(files or {}),
     }
     return wheel("paddlepaddle" if cpu else "paddlepaddle-gpu", version, requires, members, tag)
+
+
+def sdist(name, files, version="1.0"):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for path, content in files.items():
+            data = content.encode() if isinstance(content, str) else content
+            member = tarfile.TarInfo(f"{name}-{version}/{path}")
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return f"{name}-{version}.tar.gz", buffer.getvalue()
 
 
 def save(folder, made):

@@ -45,7 +45,7 @@ SENTENCES = {
     "other-bytes": "{name} {version} keeps its version, but none of its files is the one that was locked. Unless you rebuilt it, find out why.",
     "output-is-no-lock": "{path} is not a lock ({name} is not pinned), and would be overwritten.",
     "output-is-no-lock.hint": "Write to another place, and name this file with -r.",
-    "goes-back": "{name} goes back from {locked} to {now}: the locked version is no longer listed, or no longer suits.",
+    "goes-back": "{name} goes back from {locked} to {now}: the locked version is no longer listed, or no longer suits every target.",
     "would-break": "{name} is installed, and the lock would break it. Add it to the lock's requirements, or uninstall it.",
     "remembered-targets": "Using the target that {path} was made for.",
     "image-is-exact": "--lock gives the exact packages, so no requirement or --upgrade can go with it.",

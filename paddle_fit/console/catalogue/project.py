@@ -62,4 +62,5 @@ SENTENCES = {
     "locks-not-used": "Requirements are named, so the project's locks are not used, and versions may differ from theirs.",
     "part-not-locked": "{path} was made without the {key} {name}.",
     "part-not-locked.hint": 'Write {key} = ["{name}"] in [tool.paddle-fit], and run `paddle-fit lock`. To install without the lock, add -r pyproject.toml.',
+    "held-to-agree": "{name} is held back to {chosen}, to agree with the other targets. Alone, this one could have {alone}: to get that, require it with a marker.",
 }
