@@ -26,7 +26,7 @@ from paddle_fit.index.releases import Releases, Versions
 from paddle_fit.index.requires import metadata_of
 from paddle_fit.index.routing import Router
 from paddle_fit.index.shelf import Once, Shelf
-from paddle_fit.model.build import Build, parse_version
+from paddle_fit.model.build import Build, public
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.link import Link
 from paddle_fit.model.message import Message, Words
@@ -235,7 +235,7 @@ class IndexCatalog:
         found = [each._replace(links=each.links[:1], direct=True) for each in releases]
         order = {link.url: number for number, links in enumerate(places) for link in links}
         found.sort(key=lambda each: (order[each.links[0].url], each.version))
-        return sorted(found, key=lambda each: parse_version(each.version.public), reverse=True)
+        return sorted(found, key=lambda each: public(each.version), reverse=True)
 
     def _release(self, name: str, links: list[Link]) -> Release | None:
         binary, hashes = self._http.config.binary.side_of(name), self._hashes.get(name)

@@ -31,6 +31,11 @@ def parse_version(text: str) -> Version:
     return Version(text)
 
 
+def public(version: Version) -> Version:
+    """Without a label such as ``+cu126``."""
+    return parse_version(version.public) if version.local else version
+
+
 @cache
 def release_of(version: str) -> Version:
     """The version less its ``.postNNN`` and local part, which name a variant and not a release."""

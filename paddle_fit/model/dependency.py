@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from paddle_fit.model.build import GPU_PROJECT, PROJECTS, parse_version, release_of
+from paddle_fit.model.build import GPU_PROJECT, PROJECTS, parse_version, public, release_of
 from paddle_fit.model.fit import Fault, Fit
 from paddle_fit.model.inputs import UserRequirement, canonical, parse_requirement
 from paddle_fit.model.message import Message
@@ -157,7 +157,7 @@ def as_released(name: str, version: Version) -> Versions:
     """Without what only names a variant, such as ``+cu126`` and Paddle's ``.post118``."""
     if name in PROJECTS:
         return {PADDLE: release_of(str(version))}
-    return {name: parse_version(version.public)}
+    return {name: public(version)}
 
 
 def pins_on(versions: Versions) -> list[Dependency]:

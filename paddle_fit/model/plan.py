@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from paddle_fit.model.build import PROJECTS, Build, WheelFile, parse_version
+from paddle_fit.model.build import PROJECTS, Build, WheelFile, public
 from paddle_fit.model.defect import Defect
 from paddle_fit.model.dependency import PADDLE, Candidate, Dependency
 from paddle_fit.model.fit import Fit, Supply
@@ -91,7 +91,7 @@ class Plan(NamedTuple):
         others = (each for each in self.releases if each.name not in PROJECTS)
         return {
             PADDLE: self.build.release,
-            **{each.name: parse_version(each.version.public) for each in others},
+            **{each.name: public(each.version) for each in others},
         }
 
     @property

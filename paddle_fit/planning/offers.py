@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from paddle_fit.errors import BadInput
-from paddle_fit.model.build import parse_version
+from paddle_fit.model.build import public
 from paddle_fit.model.dependency import (
     PADDLE,
     Candidate,
@@ -93,7 +93,7 @@ class Offers:
             alike = {build.release for build in fitting if build.is_gpu == plan.build.is_gpu}
             return SpecifierSet(within, prereleases=True).filter(sorted(alike, reverse=True))
         return (
-            parse_version(release.version.public)
+            public(release.version)
             for release in self._releases(number, name, within)
             if all(_allows(each, release.version) for each in edges)
         )
@@ -109,7 +109,7 @@ class Offers:
             yield from self._open_to(behind, name, f"{relation}{lowest}")
             return
         for release in self._releases(behind, name, f"{relation}{lowest}"):
-            version = parse_version(release.version.public)
+            version = public(release.version)
             series.add(version.release[:2])
             if is_years_older(release, self._present(behind, name), len(series)):
                 return

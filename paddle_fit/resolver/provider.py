@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from packaging.requirements import InvalidRequirement
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
 from resolvelib import AbstractProvider
 
 from paddle_fit.errors import BadInput, NetworkError, OperationFailed
-from paddle_fit.model.build import parse_version
+from paddle_fit.model.build import parse_version, public
 from paddle_fit.model.dependency import (
     EITHER,
     PADDLE,
@@ -63,16 +62,6 @@ def _turn(name: str) -> int:
 def _has_users_floor(dependencies: Iterable[Dependency]) -> bool:
     clauses = (clause for each in dependencies if each.origin for clause in each.specifier)
     return any(clause.operator in (">", ">=", "~=") for clause in clauses)
-
-
-def _shared_among(releases: Callable[[], Iterator[Release]], version: Version) -> Iterator[Release]:
-    """Not one that would have to be built, where the newest need not."""
-    for release in releases():
-        own = parse_version(release.version.public) if release.version.local else release.version
-        if own == version and (release.is_wheel or not next(releases()).is_wheel):
-            yield release
-        if release.version <= version:
-            return
 
 
 class Provider(AbstractProvider[Dependency, Candidate, str]):
@@ -226,8 +215,8 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
         )
         preferred, is_pinned = self.request.preferred.get(name), pins_exactly(specifier)
 
-        def usable(with_prereleases: bool = True) -> Iterator[Release]:
-            for release in listed:
+        def usable(among: Iterable[Release], with_prereleases: bool) -> Iterator[Release]:
+            for release in among:
                 is_barred = not with_prereleases or (allowed is False and release.is_real)
                 is_yanked = release.links and release.links[0].yanked
                 # PEP 592: a yanked file serves only an exact pin.
@@ -237,28 +226,44 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
                     yield release
 
         if preferred:
-            yield from islice((each for each in usable() if each.version == preferred), 1)
+            yield from islice((e for e in usable(listed, True) if e.version == preferred), 1)
         # PEP 440: a pre-release serves when it is asked for, or when nothing else does.
         pre = bool(allowed or self.request.pre or specifier.prereleases)
-        pre = pre or not any(specifier.contains(each.version) for each in usable(False))
+        pre = pre or not any(specifier.contains(each.version) for each in usable(listed, False))
         fit = self.builds[0].fit if self.builds else None
         shunned, last = defects.shunned(fit.build, name) if fit else [], []
-        shared: list[Release] = []
-
-        def shared_first() -> Iterator[Release]:
-            for version in self.request.shared.get(name, ()):
-                for release in _shared_among(partial(usable, pre), version):
-                    shared.append(release)
-                    yield release
-            yield from (each for each in usable(pre) if each not in shared)
-
-        for release in shared_first():
+        for release in self._shared_first(name, listed, partial(usable, with_prereleases=pre)):
             if release.version != preferred:
                 if any(each.contains(release.version, prereleases=True) for each in shunned):
                     last.append(release)
                 else:
                     yield release
         yield from last
+
+    def _shared_first(
+        self,
+        name: str,
+        listed: Iterable[Release],
+        usable: Callable[[Iterable[Release]], Iterator[Release]],
+    ) -> Iterator[Release]:
+        """Not one that would have to be built, where the newest need not."""
+        versions, shared = self.request.shared.get(name, ()), []
+        for newest in islice(usable(listed), 1) if versions else ():
+            for version in dict.fromkeys(map(public, versions)):
+                # The releases in between are never made.
+                is_older = version < public(newest.version)
+                rest = (
+                    self.catalog.releases(name, SpecifierSet(f"<={version}"))
+                    if is_older
+                    else listed
+                )
+                for release in usable(rest):
+                    if release.version < version:
+                        break
+                    if public(release.version) == version and release.is_wheel >= newest.is_wheel:
+                        shared.append(release)
+                        yield release
+        yield from (each for each in usable(listed) if each not in shared)
 
     def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
         if candidate.fit:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep
 
 from paddle_fit.errors import BadInput, NothingFits
-from paddle_fit.model.build import PYPI_SOURCE, parse_version
+from paddle_fit.model.build import PYPI_SOURCE, public
 from paddle_fit.model.dependency import PADDLE, Candidate, Clash, Dependency, applies
 from paddle_fit.model.fit import Fit
 from paddle_fit.model.inputs import canonical
@@ -203,7 +203,7 @@ def _held_back(provider: Provider, pins: Mapping[str, Candidate]) -> Iterator[Me
             ),
             chosen,
         )
-        if chosen.exists and parse_version(alone.version.public) > chosen.version:
+        if chosen.exists and public(alone.version) > chosen.version:
             yield Message(
                 "caution.held-back", name=name, chosen=chosen.version, newest=alone.version
             )
