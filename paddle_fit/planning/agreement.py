@@ -21,19 +21,20 @@ class _Agreement:
         self._former: list[Plan] = []
         self.plans, self._offers = plans, Offers(plans, fleet.catalogs, fleet.earlier)
 
-    def _plans_for(self, pins: Versions, wishes: Versions) -> list[Plan] | None:
-        """None if they cannot be had, or would be worse."""
-        plans, asked = list(self.plans), {**wishes, **pins}
-        moves = [self._offers.moves(number, asked) for number in range(len(plans))]
+    def _plans_for(self, pins: Versions, wishes: Sequence[Versions] = ()) -> list[Plan] | None:
+        """With each plan's own wishes. None if they cannot be had, or would be worse."""
+        plans, wishes = list(self.plans), wishes or [{}] * len(self.plans)
+        moves = [self._offers.moves(n, {**own, **pins}) for n, own in enumerate(wishes)]
         for foresight, moving in zip(self._fleet.foresights, moves):
             foresight.expect(moving)
         for number, old in ((n, plan) for n, plan in enumerate(self.plans) if moves[n]):
+            asked = {*wishes[number], *pins}
             # Otherwise, a pin that cannot be met sends the resolver back through years of releases.
-            above = set() if PADDLE in pins else {PADDLE, *leading_to(asked, [old])} - {*asked}
+            above = set() if PADDLE in pins else {PADDLE, *leading_to(asked, [old])} - asked
             held = {name: version for name, version in old.versions.items() if name in above}
             try:
                 plans[number] = self._fleet.planned_again(
-                    number, self.plans, {**self._agreed, **held, **pins}, wishes, asked
+                    number, self.plans, {**self._agreed, **held, **pins}, wishes[number], asked
                 )
             except NothingFits:
                 return None
@@ -44,7 +45,7 @@ class _Agreement:
     def _agrees_on(self, pins: Versions, plans: list[Plan] | None = None) -> bool:
         if not plans and pins and pins not in self._tried:
             self._tried.append(pins)
-            plans = self._plans_for(pins, {})
+            plans = self._plans_for(pins)
         if plans:
             self._former += [old for old, new in zip(self.plans, plans) if old is not new]
             self._agreed, self.plans = {**self._agreed, **pins}, plans
@@ -59,7 +60,7 @@ class _Agreement:
         """All at once, as wishes: as pins, one that cannot be met would hide that the rest can."""
         names = (name for name in self._offers.differing if name != PADDLE)
         wishes = {name: e for name in names for e in islice(self._offers.versions_of(name), 1)}
-        if not (wishes and (plans := self._plans_for({}, wishes))):
+        if not (wishes and (plans := self._plans_for({}, [wishes] * len(self.plans)))):
             return False
         reached = gathered(each.versions for each in plans)
         met = {name: e for name, e in wishes.items() if reached.get(name, (e,)) == (e,)}
@@ -75,6 +76,16 @@ class _Agreement:
     def _agrees_by_making_way(self, name: str) -> bool:
         return not self._is_locked(name) and any(map(self._agrees_on, self._offers.ways_for(name)))
 
+    def _comes_closer(self) -> bool:
+        """Where one target cannot agree, the others still may among themselves."""
+
+        def count(plans: Sequence[Plan]) -> int:
+            return sum(len(each) - 1 for each in gathered(e.versions for e in plans).values())
+
+        wishes = [self._offers.next_lower(number) for number in range(len(self.plans))]
+        plans = self._plans_for({}, wishes) if any(wishes) else None
+        return bool(plans and count(plans) < count(self.plans) and self._agrees_on({}, plans))
+
     def reach(self) -> _Agreement:
         """Paddle goes first. A package's turn may open versions of those that it requires."""
         while (
@@ -82,6 +93,7 @@ class _Agreement:
             or self._agrees_on_most()
             or sum(map(self._agrees_on_one, self._offers.differing))
             or any(map(self._agrees_by_making_way, self._offers.differing))
+            or self._comes_closer()
         ):
             continue
         return self

@@ -124,6 +124,15 @@ class Offers:
         yield from islice(filter(is_common, self._to_be_had(name, "<")), MOST_TRIES)
         yield from filter(is_common, held)
 
+    def next_lower(self, number: int) -> Versions:
+        """Where a plan has the newest of three or more versions, the second newest."""
+        ranked = {name: sorted({*self._held(name).values()}) for name in self.differing}
+        return {
+            name: each[-2]
+            for name, each in ranked.items()
+            if name != PADDLE and each[2:] and self._versions[number].get(name) == each[-1]
+        }
+
     def _would_allow(self, parent: Candidate, older: Version, name: str, version: Version) -> bool:
         for number in self._held(parent.release.name):
             release = next(self._releases(number, parent.release.name, f"=={older}"))

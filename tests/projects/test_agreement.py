@@ -161,3 +161,11 @@ def test_the_check_needs_no_network_after_locking(team, fit):
     team.write("old", "laptop", "mac")
     team.lock()
     assert fit("lock --check --offline").status == 0
+
+
+def test_where_one_target_cannot_agree_the_others_still_do(team):
+    for version, on in {1: ["laptop"], 2: ["old", "mac"], 3: ["mac"]}.items():
+        publish(team, "native", version, on=on)
+    team.write(*SYSTEMS, dependencies='["native"]')
+    found = {target: each["native"] for target, each in team.lock().items()}
+    assert found == {"laptop": "1", "old": "2", "mac": "2"}
