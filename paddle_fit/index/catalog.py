@@ -22,7 +22,7 @@ from paddle_fit.index.filenames import (
     suiting,
 )
 from paddle_fit.index.listings import Listed, Listings
-from paddle_fit.index.releases import Releases, Versions
+from paddle_fit.index.releases import FilesByVersion, Releases
 from paddle_fit.index.requires import metadata_of
 from paddle_fit.index.routing import Router
 from paddle_fit.index.shelf import Once, Shelf
@@ -228,7 +228,7 @@ class IndexCatalog:
 
     def _releases(self, name: str) -> Iterable[Release]:
         places = self._listed(name)
-        releases = Releases(Versions(places), partial(self._release, name), self._is_ready)
+        releases = Releases(FilesByVersion(places), partial(self._release, name), self._is_ready)
         if name not in self._routed:
             return releases
         # By its address, since pip cannot be told that an index is for some packages only.

@@ -16,7 +16,7 @@ from paddle_fit.model.link import Link
 from paddle_fit.model.release import Release
 
 
-class Versions:
+class FilesByVersion:
     """The files of several pages, each newest first, grouped only as far down as anyone reads."""
 
     def __init__(self, pages: Sequence[Sequence[Link]]) -> None:
@@ -40,7 +40,7 @@ class Releases:
 
     def __init__(
         self,
-        versions: Versions,
+        versions: FilesByVersion,
         make: Callable[[list[Link]], Release | None],
         is_ready: Callable[[Release], bool],
     ) -> None:

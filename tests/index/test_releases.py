@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from paddle_fit.index.filenames import newest_first, version_of
-from paddle_fit.index.releases import Releases, Versions
+from paddle_fit.index.releases import FilesByVersion, Releases
 from paddle_fit.model.link import Link
 from paddle_fit.model.release import Release
 from tests.support.locking import pins
@@ -34,7 +34,7 @@ def test_they_are_those_of_all_pages_newest_first_with_files_in_the_pages_order(
         for version in sorted(allowed, reverse=True)
     ]
     releases = Releases(
-        Versions([newest_first(link for _, link in page) for page in listed]),
+        FilesByVersion([newest_first(link for _, link in page) for page in listed]),
         lambda links: Release("a", version_of(links[0]), tuple(links)),
         lambda _: True,
     ).within(SpecifierSet(within))
