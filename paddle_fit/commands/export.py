@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from paddle_fit.events import Reporter
 from paddle_fit.exporting.answer import Answer
 from paddle_fit.exporting.conda import can_share_a_file, write_conda
 from paddle_fit.exporting.earlier import exported_versions, files_beside, versions_locked_by
-from paddle_fit.exporting.poetry import write_poetry
+from paddle_fit.exporting.poetry import has_poetrys_export, write_poetry
 from paddle_fit.exporting.toml_editing import edited
 from paddle_fit.exporting.uv import write_uv
 from paddle_fit.exporting.whole_project import paddles_extras, plan_within_the_project
@@ -24,7 +24,7 @@ from paddle_fit.locking.project_plans import Part, Site, Upgrades, plan_sites, s
 from paddle_fit.locking.remembering import context_of_lock
 from paddle_fit.manifests.conda import ENVIRONMENT_FILES, is_environment_file
 from paddle_fit.manifests.documents import PYPROJECT, document_at
-from paddle_fit.manifests.marks import with_mark
+from paddle_fit.manifests.marks import added_lines, checksum, with_mark
 from paddle_fit.manifests.pyproject import has_dependencies
 from paddle_fit.manifests.uv_sources import workspace_of
 from paddle_fit.model.build import PROJECTS
@@ -38,7 +38,7 @@ from paddle_fit.planning.requests import with_its_python
 
 UV, POETRY, CONDA = TOOLS = ("uv", "poetry", "conda")
 _WHAT = Message("manifest.project-file")
-_GENERATED = "# Written by `paddle-fit export` from {}. Make your changes there."
+_GENERATED = "# Written by `paddle-fit export` from {}. Make your changes there. ({})"
 
 
 class File(NamedTuple):
@@ -81,18 +81,34 @@ def export(
     if answer.extras and (emptied := sorted(choosing - set(answer.extras))):
         reporter.warn(Message("export.emptied-extras", names=emptied, extras=answer.extras))
     files = list(_files(tool, answer, home, text))
+    if tool != CONDA and added_lines(text):
+        earlier_tool = POETRY if has_poetrys_export(text) else UV
+        if earlier_tool != tool:
+            reporter.warn(Message("export.takes-its-place", earlier=earlier_tool, tool=tool))
     for file in files if write else ():
         if file.is_changed:
             write_atomically(file.path, _as_it_was_saved(file))
-    for path in files_beside(home) if write and tool == CONDA else ():
-        if path not in (file.path for file in files) and _is_generated(path):
-            path.unlink()
-            reporter.notice(Message("project.removed", path=path))
+    if write and tool == CONDA:
+        _remove_unused(set(files_beside(home)) - {file.path for file in files}, reporter)
     return Export(tool, answer, files, write)
 
 
 def _is_generated(path: Path) -> bool:
     return read_text(path, _WHAT).startswith(_GENERATED.partition("{")[0])
+
+
+def _is_edited(path: Path) -> bool:
+    heading, _, body = read_text(path, _WHAT).partition("\n")
+    return f"({checksum(body)})" not in heading
+
+
+def _remove_unused(paths: Iterable[Path], reporter: Reporter) -> None:
+    for path in filter(_is_generated, sorted(paths)):
+        if _is_edited(path):
+            reporter.warn(Message("export.edited-and-unused", path=path))
+        else:
+            path.unlink()
+            reporter.notice(Message("project.removed", path=path))
 
 
 def _home(tool: str, names: InputNames) -> Path:
@@ -125,6 +141,8 @@ def _parts(
     plan = partial(plan_within_the_project, document_at(home)) if is_locked_whole else plan_sites
     base = project_files.base_path(project, None) if project else Path(LOCK_NAME)
     locks = project_files.locks_at(base)
+    if locks and any(upgrades):
+        reporter.warn(Message("export.locks-stay", paths=[each.path for each in locks]))
     if project and project.targets and not given.options.names_the_gpus:
         recipes = project.recipes(given, project_files.remembered_flags(given, locks))
         sites = sites_of({k: _with_its_own_file(v, home) for k, v in recipes.items()}, reporter)
@@ -149,10 +167,13 @@ def _files(tool: str, answer: Answer, home: Path, text: str) -> Iterator[File]:
         for part in answer.parts:
             path = project_files.path_for(home, part.site.names[0])
             before = read_text(path, _WHAT) if path.exists() else ""
-            heading = with_mark(_GENERATED.format(home.name if text else PYPROJECT)) + "\n"
+            source = home.name if text else PYPROJECT
             if before and not _is_generated(path):
                 raise BadInput(Message("export.foreign-file", path=path))
-            merged = heading + write_conda(text, Answer([part]), str(home), home.parent)
+            if before and _is_edited(path):
+                raise BadInput(Message("export.edited", path=path, home=home))
+            body = write_conda(text, Answer([part]), str(home), home.parent)
+            merged = f"{with_mark(_GENERATED.format(source, checksum(body)))}\n{body}"
             yield File(path, merged, merged != before, part.site.names)
 
 

@@ -13,7 +13,12 @@ from paddle_fit.formats.lockfile import LOCK_NAME, Lock, pylock, requirements_lo
 from paddle_fit.formats.lockreader import read_record
 from paddle_fit.locking.contents import command_line, lock_for
 from paddle_fit.locking.earlier import keeping_pins
-from paddle_fit.locking.outputs import require_a_lock_or_nothing, require_not_an_input, write_lock
+from paddle_fit.locking.outputs import (
+    require_a_lock_or_nothing,
+    require_not_an_input,
+    warn_of_lost_pins,
+    write_lock,
+)
 from paddle_fit.locking.record import given_or_recorded
 from paddle_fit.locking.remembering import context_of_lock
 from paddle_fit.model.message import Message
@@ -99,6 +104,8 @@ def _lock_one(
     command = lock_command(recipe, output, no_hashes)
     contents = lock_for(resolution, request, sources, recipe, command, output, no_hashes, as_pylock)
     text = text_of(contents, output, in_a_project=bool(project))
+    if output and output.is_file() and not read_record(output):
+        warn_of_lost_pins(output, context, [resolution.only])
     if output:
         text = write_lock(output, text, resolution.matrix_id)
     return Locked(resolution, text, output)

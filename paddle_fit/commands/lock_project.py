@@ -12,7 +12,12 @@ from paddle_fit.exporting.earlier import exported_versions
 from paddle_fit.formats.pip_command import flags_added
 from paddle_fit.locking import project_files
 from paddle_fit.locking.contents import lock_for
-from paddle_fit.locking.outputs import require_a_lock_or_nothing, require_not_an_input, write_lock
+from paddle_fit.locking.outputs import (
+    require_a_lock_or_nothing,
+    require_not_an_input,
+    warn_of_lost_pins,
+    write_lock,
+)
 from paddle_fit.locking.project_plans import Upgrades, plan_sites, sites_of
 from paddle_fit.locking.record import recorded
 from paddle_fit.manifests.conda import ENVIRONMENT_FILES
@@ -66,10 +71,11 @@ def lock_targets(
     )
     by_flag, differing = no_hashes and not project.has_no_hashes, differences(e.plan for e in parts)
     for part in parts:
-        (names, recipe, context), request, sources, _ = part
+        (names, recipe, _), request, sources, _ = part
         path = project_files.path_for(base, names[0]) if len(parts) > 1 else base
         require_not_an_input([path], request.inputs, recipe.options)
-        require_a_lock_or_nothing(path, context)
+        if settings.writes and path.is_file() and path not in (base, *(e.path for e in locks)):
+            raise BadInput(Message("project.in-the-way", path=path, name=names[0]))
         contents = lock_for(
             part.resolution, request, sources, recipe, command, path, no_hashes, as_pylock
         )
@@ -78,6 +84,7 @@ def lock_targets(
         written.append(Locked(part.resolution, text_of(contents, path, True), path, names))
     if not settings.writes:
         return [each._replace(path=None) for each in written]
+    warn_of_lost_pins(other_lock, sites[0].context, [each.plan for each in parts])
     # Only now, so that a fault with one target leaves every lock as it was.
     for number, (resolution, text, place, _) in enumerate(written):
         assert place

@@ -22,6 +22,10 @@ _GROUP = (*_POETRY, "group", "paddle-fit", "dependencies")
 _ORIGINS = {"git", "path", "url", "file", "source"}
 
 
+def has_poetrys_export(text: str) -> bool:
+    return bool(Editor(text, is_preparing=True).find(*_GROUP))
+
+
 def require_plain_pins(answer: Answer, tool: str) -> None:
     """Only uv can overrule what a package declares."""
     if names := sorted(answer.overruled):

@@ -77,14 +77,14 @@ def read_complete_lock(path: Path, context: Context) -> Inputs:
 
 
 def with_policy_of_lock(request: Request, path: Path | None) -> Request:
-    """A lock from before the other GPU packages were judged still installs, with warnings."""
+    """A lock from before a rule was known still installs, with warnings."""
     record = read_record(path) if path else None
     if record is None:
         return request
     stack = request.stack._replace(
         refuses_misfits=record.get("stack") == "fits", refuses_shared_files="stack" in record
     )
-    return request._replace(stack=stack)
+    return request._replace(stack=stack, is_locked=True)
 
 
 def beyond_the_lock(plan: Plan, pins: Inputs) -> list[Message]:

@@ -11,9 +11,11 @@ from pathlib import Path
 from paddle_fit.errors import BadInput
 from paddle_fit.files import write_atomically
 from paddle_fit.formats.lockreader import read_lock, read_record
+from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.message import Message
 from paddle_fit.model.options import Options
+from paddle_fit.model.plan import Plan
 from paddle_fit.planning.context import Context
 
 
@@ -36,6 +38,15 @@ def require_a_lock_or_nothing(path: Path | None, context: Context) -> None:
         loose = read_lock(path, context.http, context.group.oldest).unpinned
         if loose:
             raise BadInput(Message("lock.output-is-no-lock", path=path, name=loose[0]))
+
+
+def warn_of_lost_pins(path: Path | None, context: Context, plans: Iterable[Plan]) -> None:
+    """Another tool's lock may be the only place that names a package."""
+    if path and path.is_file():
+        locked = read_lock(path, context.http, context.group.oldest).versions
+        kept = {*PROJECTS, *(each.name for plan in plans for each in plan.releases)}
+        if lost := [f"{name}=={each}" for name, each in locked.items() if name not in kept]:
+            context.reporter.warn(Message("lock.lost-pins", path=path, pins=lost))
 
 
 def write_lock(path: Path, text: str, matrix_id: str) -> str:

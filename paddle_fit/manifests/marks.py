@@ -10,18 +10,18 @@ TO_BE_MARKED = "# paddle-fit:new"
 _MARKED_LINE = r"(?m)^[ \t]*(\S.*?)[ \t]+# paddle-fit:([0-9a-f]{4})[ \t]*(?:\n|\Z)"
 
 
-def _checksum(line: str) -> str:
+def checksum(text: str) -> str:
     """An edit changes it, and a formatter's spaces, quotes and commas do not."""
-    content = re.sub(r"""[\s,'"]""", "", line)
+    content = re.sub(r"""[\s,'"]""", "", text)
     return f"{crc32(content.encode()) & 0xFFFF:04x}"
 
 
 def with_mark(line: str) -> str:
-    return f"{line}  # paddle-fit:{_checksum(line)}"
+    return f"{line}  # paddle-fit:{checksum(line)}"
 
 
 def _is_ours(found: re.Match[str]) -> bool:
-    return _checksum(found[1]) == found[2]
+    return checksum(found[1]) == found[2]
 
 
 def users_text(text: str, keep_numbers: bool = False) -> str:

@@ -156,6 +156,8 @@ class Request(NamedTuple):
     """An earlier lock's for the same targets. No passing fault may take one of its files away."""
     previous: Version | None = None
     """The release of Paddle that the user has had so far."""
+    is_locked: bool = False
+    """The requirements are a lock's, which may be older than some undeclared requirement."""
     is_a_repair: bool = False
     """Stay as near to ``previous`` as will fit, rather than take the newest."""
     explains: bool = True

@@ -21,6 +21,7 @@ from paddle_fit.model.dependency import (
     Dependency,
 )
 from paddle_fit.model.message import Message
+from paddle_fit.resolver.elsewhere import where_packages_are
 from paddle_fit.resolver.installed_stack import THE_ENVIRONMENT
 from paddle_fit.stack.torch_builds import TORCH_FAMILY
 
@@ -59,11 +60,13 @@ def _lineage(provider: Provider, candidate: Candidate) -> list[Message]:
 
 def how_it_came_to(provider: Provider, candidate: Candidate) -> Iterator[Message]:
     """What cannot be built is often wanted only by an old release that was fallen back on."""
+    elsewhere = list(where_packages_are([candidate.release.name], provider.group))
+    yield from elsewhere
     for dependency, parent in _ancestry(provider, candidate):
         if parent:
             candidate = parent
             yield Message("clash.needed-by", name=dependency.name, candidate=parent)
-        elif not candidate.fit:
+        elif not (candidate.fit or elsewhere):
             newest = next(provider.matches([dependency]), candidate).release
             if newest.version > candidate.release.version:
                 yield Message("clash.fell-back", name=newest.name, version=newest.version)
@@ -196,6 +199,8 @@ def _no_version(provider: Provider, name: str, dependencies: Sequence[Dependency
     is_hashed = any(
         e.name == name and e.hashes for e in (*inputs.requirements, *inputs.constraints)
     )
+    if is_hashed and not any(provider.catalog.releases(name, SpecifierSet())):
+        return Message("clash.no-such-hash", name=name)
     if is_kept or is_hashed or all(next(provider.matches([each]), None) for each in dependencies):
         return Message("clash.no-version", name=name)
     python, system = provider.markers["python_version"], provider.markers["platform_system"]

@@ -52,7 +52,7 @@ def of_package(
     if misfit := admission.objection_to(pin, metadata, dependencies):
         return [Dependency.unusable(misfit)]
     dependencies += undeclared.package_requirements(
-        release.name, release.version, pin.extras, is_needed
+        release.name, release.version, pin.extras, is_needed, request.is_locked
     )
     if pin.extras:
         dependencies.insert(
@@ -76,7 +76,7 @@ def of_paddle(
     if build.source == PYPI_SOURCE and not fit.wheel.measured:
         exact = catalog.metadata(pin.release)
         requires = exact.requires if exact and exact.requires else requires
-    extra = undeclared.paddle_requirements(build)
+    extra = undeclared.paddle_requirements(build, request.is_locked)
     if request.complete:
         why = Message("undeclared.cuda-libraries", libraries=libraries_needed(build))
         extra += [

@@ -1,4 +1,4 @@
-"""Where to get what the usual indexes lack: FastDeploy, PaddleX's plug-in, some Paddles."""
+"""Where to get what the usual indexes lack: FastDeploy, PaddleX's plug-in, CuPy, some Paddles."""
 
 from __future__ import annotations
 

@@ -29,7 +29,8 @@ def _for_cuda(release: Release, cuda: Dotted | None, group: Group) -> Build | No
 
 
 def build_by_name(release: Release, group: Group) -> Build | None:
-    return _for_cuda(release, implied_cuda.by_name(release.name, release.version), group)
+    cuda = implied_cuda.by_name(release.name, release.version, group.platform)
+    return _for_cuda(release, cuda, group)
 
 
 def build_by_requirements(

@@ -17,7 +17,7 @@ from paddle_fit.model.inputs import canonical
 from paddle_fit.model.message import Message
 from paddle_fit.model.plan import Departure, Edge, Package
 from paddle_fit.model.urls import is_remote
-from paddle_fit.resolver import stack_report
+from paddle_fit.resolver import stack_report, undeclared
 from paddle_fit.resolver.provider import Provider
 from paddle_fit.resolver.stepping import Stepping
 
@@ -165,6 +165,7 @@ def solution_from(provider: Provider, chosen: Mapping[str, Candidate]) -> Soluti
         *held_back,
         *stack_report.warnings(provider, chosen, departures),
         *_warnings(provider, list(pins.values())),
+        *_newer_than_the_lock(provider, pins),
     ]
     return Solution(
         fit,
@@ -207,6 +208,19 @@ def _held_back(provider: Provider, pins: Mapping[str, Candidate]) -> Iterator[Me
             yield Message(
                 "caution.held-back", name=name, chosen=chosen.version, newest=alone.version
             )
+
+
+def _newer_than_the_lock(provider: Provider, pins: Mapping[str, Candidate]) -> Iterator[Message]:
+    """The undeclared requirements that a lock was not held to, and does not meet."""
+    for pin in pins.values() if provider.request.is_locked else ():
+        name, version = pin.release.name, pin.release.version
+        for each in provider.overrides.applied_to(
+            undeclared.paddle_requirements(pin.fit.build)
+            if pin.fit
+            else list(undeclared.package_requirements(name, version, pin.extras, pins.__contains__))
+        ):
+            if not (each.name in pins and provider.is_satisfied_by(each, pins[each.name])):
+                yield Message("caution.lock-lacks", who=pin, requirement=each.text, why=each.why)
 
 
 def _warnings(provider: Provider, pins: Sequence[Candidate]) -> Iterator[Message]:

@@ -12,6 +12,7 @@ from paddle_fit.model.plan import Departure
 from paddle_fit.model.release import Release
 from paddle_fit.resolver.gpu_packages import judge_package, library_reasons, package_cautions
 from paddle_fit.resolver.provider import Provider
+from paddle_fit.resolver.unsupplied import unsupplied
 from paddle_fit.stack.libraries import is_nvidias, versions_named_in
 from paddle_fit.stack.torch_builds import TORCH
 
@@ -145,21 +146,6 @@ def _of_what_stays(provider: Provider, pins: Pins) -> Iterator[Message]:
             yield Message("caution.backend-unused", build=torch)
 
 
-def _unsupplied(provider: Provider, pins: Pins) -> Iterator[Message]:
-    """Some packages leave the CUDA libraries to the system, or to their extras."""
-    runtimes = {pin.release.version.major for key, pin in pins.items() if "cuda-runtime" in key}
-    installed = provider.request.installed.packages if provider.request.installed else {}
-    runtimes |= {e.version.major for name, e in installed.items() if "cuda-runtime" in name}
-    for target in provider.group:
-        found = target.system.cuda_libraries.get("cudart")
-        runtimes |= {found.version.major} if found and found.version else set()
-    for name, fit in frameworks(provider, pins).items() if provider.group.gpus else ():
-        cuda, release = fit.build.cuda, pins[name].release
-        is_sure = provider.request.complete and release.is_real and not release.installed
-        if name != TORCH and is_sure and cuda and cuda.major not in runtimes:
-            yield Message("caution.unsupplied", build=fit.build, major=cuda.major)
-
-
 def warnings(provider: Provider, pins: Pins, found: Sequence[Departure]) -> Iterator[Message]:
     group = provider.group
     for pin in pins.values():
@@ -173,7 +159,7 @@ def warnings(provider: Provider, pins: Pins, found: Sequence[Departure]) -> Iter
         yield from _kept_back(provider, release)
     yield from _of_what_stays(provider, pins)
     yield from _departure_warnings([*found, *_raised_under_what_stays(provider, pins)])
-    yield from _unsupplied(provider, pins)
+    yield from unsupplied(provider, pins, frameworks(provider, pins))
     used = {each.name for pin in pins.values() for each in provider.declared.get(pin, ())}
     for name in sorted(provider.overrides.names - used - pins.keys()):
         yield Message("caution.override-unused", name=name)

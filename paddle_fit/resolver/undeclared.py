@@ -50,12 +50,16 @@ def _dependency(entry: dict[str, Any]) -> Dependency:
     return Dependency.of(parse_requirement(entry["requires"]), why)
 
 
-def paddle_requirements(build: Build) -> list[Dependency]:
+def _binds(entry: dict[str, Any], is_locked: bool) -> bool:
+    return not is_locked or "binds_locks" in entry
+
+
+def paddle_requirements(build: Build, is_locked: bool = False) -> list[Dependency]:
     declared = "".join(build.requires).replace(" ", "")
     return [
         _dependency(entry)
         for entry in _for_build("paddle_requires", build)
-        if entry.get("if_it_declares", "") in declared
+        if entry.get("if_it_declares", "") in declared and _binds(entry, is_locked)
     ]
 
 
@@ -91,8 +95,9 @@ def package_requirements(
     version: Version,
     extras: Collection[str] = (),
     is_needed: Callable[[str], bool] = lambda _: True,
+    is_locked: bool = False,
 ) -> Iterator[Dependency]:
-    for entry in package_rules(name):
+    for entry in (each for each in package_rules(name) if _binds(each, is_locked)):
         if in_range(version, entry) and ("extra" not in entry or entry["extra"] in extras):
             dependency = _dependency(entry)
             if not entry.get("is_a_cap") or is_needed(dependency.name):

@@ -137,7 +137,9 @@ def _by_overriding(
     if clash.misfits:
         release, _ = clash.misfits[0]
         text = f"{release.name}=={release.version}"
-        if release.name == TORCH and trials.solve(_overriding(request, text), group):
+        solution = release.name == TORCH and trials.solve(_overriding(request, text), group)
+        # What was compiled for another torch would not work on the CPU either.
+        if solution and all(each.declared.name != TORCH for each in solution.departures):
             yield Message("advice.on-the-cpu", requirement=text)
         return
     if any(each.why for each in clash.disputed):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 from packaging.requirements import InvalidRequirement
 from packaging.version import Version
@@ -14,8 +15,9 @@ from paddle_fit import facts
 from paddle_fit.model.build import in_range
 from paddle_fit.model.dependency import Dependency
 from paddle_fit.model.inputs import parse_requirement
-from paddle_fit.model.release import Metadata
-from paddle_fit.model.versions import Dotted, cuda_from_digits, dotted
+from paddle_fit.model.platform import Platform
+from paddle_fit.model.release import Metadata, Release
+from paddle_fit.model.versions import Dotted, cuda_from_digits, dotted, optional_dotted
 from paddle_fit.stack.libraries import TOOLKIT, series_of, versions_named_in
 
 _VERSIONED_AS_CUDA = (TOOLKIT, "nvidia-cuda-runtime")
@@ -39,11 +41,20 @@ def by_label(version: Version) -> Dotted | None:
     return in_name(f"-{version.local}") if version.local else None
 
 
-def by_name(name: str, version: Version) -> Dotted | None:
-    for row in facts.load("cuda.json")["unstated_cuda"]:
-        if row["project"] == name and in_range(version, row):
-            return dotted(row["cuda"])
-    return in_name(name)
+def _unstated(name: str, version: Version, platform: Platform | None) -> dict[str, Any]:
+    rows = (row for row in facts.load("cuda.json")["unstated_cuda"] if row["project"] == name)
+    alike = (row for row in rows if row.get("platform", platform) == platform)
+    return next((row for row in alike if in_range(version, row)), {})
+
+
+def by_name(name: str, version: Version, platform: Platform | None = None) -> Dotted | None:
+    return optional_dotted(_unstated(name, version, platform).get("cuda")) or in_name(name)
+
+
+def cudnn_major(release: Release, loaded: Iterable[Dependency], platform: Platform) -> int | None:
+    """Of the cuDNN that it needs and does not require. ``loaded`` are those in its extras."""
+    named = (version.major for each in loaded for version in versions_named_in(each.specifier))
+    return min(named, default=_unstated(release.name, release.version, platform).get("cudnn"))
 
 
 def _of_dependency(dependency: Dependency) -> Dotted | None:

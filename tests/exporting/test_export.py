@@ -292,3 +292,30 @@ def test_locking_says_when_the_export_has_fallen_behind(team, fit):
     assert "holds an export" not in fit("lock").err
     team.site.publish(wheel("aa", "3.0"))
     assert "holds an export" in fit("lock -P aa").err
+
+
+def test_an_edited_file_for_one_target_is_neither_replaced_nor_removed(team, fit):
+    team.write("old", "new")
+    export(fit, "conda")
+    file = Path("environment.old.yml")
+    file.write_text(edited := file.read_text().replace("  - pip\n", "  - pip\n  - graphviz\n"))
+    refusal = fit("export --format conda --write")
+    assert refusal.status == 2 and "was edited" in refusal.err
+    team.write("new")
+    assert "It was edited, so it stays" in fit("export --format conda --write").err
+    assert file.read_text() == edited and not Path("environment.new.yml").exists()
+
+
+@pytest.mark.parametrize(("first", "second"), [("uv", "poetry"), ("poetry", "uv")])
+def test_an_export_says_that_it_replaces_the_other_tools(team, fit, first, second):
+    team.write("old")
+    export(fit, first)
+    assert f"{first} will no longer install Paddle" in fit(f"export --format {second} --write").err
+    assert "no longer" not in fit(f"export --format {second} --write").err
+
+
+def test_an_upgrade_of_the_export_alone_is_said_not_to_last(team, fit):
+    team.write("old")
+    team.lock()
+    assert "does not reach requirements.lock" in fit("export --format uv -P aa==1.0").err
+    assert "does not reach" not in fit("export --format uv").err

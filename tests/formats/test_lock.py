@@ -289,6 +289,12 @@ def test_a_failed_build_says_which_old_release_led_to_it(lock, site):
     assert 'ask for "app>=2" to see why' in result.err
 
 
+def test_cupys_source_package_points_to_its_wheels(lock, site):
+    project = '[build-system]\nrequires = []\nbuild-backend = "absent"\n'
+    site.publish(sdist("cupy", {"pyproject.toml": project}))
+    assert "ask for cupy-cuda12x or cupy-cuda13x" in lock("cupy").err
+
+
 def test_a_distant_index_is_asked_many_things_at_once(lock, site):
     names = [f"lib{n}" for n in range(16)]
     site.publish(wheel("app", "1", names))

@@ -134,6 +134,17 @@ def test_a_lock_is_refused_where_its_torch_cannot_run_unless_it_predates_that_ru
     assert any("will not run on the GPU" in each for each in result.json["warnings"])
 
 
+@pytest.mark.parametrize("pins", [["torchcodec==1.0.0"], ["torchcodec==1.0.0", "torch==2.8.0"]])
+def test_a_lock_that_is_older_than_an_undeclared_requirement_installs(shared, pins):
+    shared.site.publish(wheel("torchcodec", "1.0.0"))
+    shared.run(f"lock --no-hashes {' '.join(pins[1:])}", gpu=T4_580)
+    lock = Path("requirements.lock")
+    lock.write_text(f"{lock.read_text()}{pins[0]}\n")
+    result = shared.run("install --lock requirements.lock", gpu=T4_580)
+    assert (result.status, held(shared)["torchcodec"]) == (0, "1.0.0")
+    assert any("lock does not have torch>=2.11" in each for each in result.json["warnings"])
+
+
 def test_doctor_finds_an_older_library_under_a_newer_user(shared):
     shared.run("install torch", gpu=T4_535)
     shared.pip("install", "nvidia-nccl-cu12==2.25.1")

@@ -1,6 +1,7 @@
 """[tool.paddle-fit], and one resolution for all its targets."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -352,3 +353,25 @@ def test_install_on_a_mac(team, fit, tmp_path):
     assert result.status == 0 and result.json["check"]["passed"], result.err
     assert result.json["build"]["platform"] == "macos"
     assert fit("doctor --python env").status == 0
+
+
+def test_no_pin_of_another_tools_lock_is_lost_in_silence(team, fit):
+    team.write("old", "mac")
+    mine, theirs = "aa==1.0\nflask==3.0.0\n", Path("requirements.mac.lock")
+    theirs.write_text(mine)
+    refusal = fit("lock")
+    assert refusal.status == 2 and "would replace it" in refusal.err
+    assert locks() == {theirs.name: mine}
+    theirs.rename("requirements.lock")
+    assert "not locked: flask==3.0.0\n" in fit("lock").err
+    assert "aa==1.0" in theirs.read_text() and Path("requirements.lock").read_text() == mine
+    Path("one.lock").write_text(mine)
+    assert "not locked: flask==3.0.0\n" in fit("lock --target mac -o one.lock").err
+
+
+def test_the_check_names_a_wrong_hash(team, fit):
+    team.write("mac")
+    team.lock()
+    lock = Path("requirements.lock")
+    lock.write_text(re.sub(r"(aa==2.0\W+hash=sha256:)\w+", rf"\g<1>{'0' * 64}", lock.read_text()))
+    assert "No file of aa for this machine has one of the hashes" in fit("lock --check").out

@@ -402,3 +402,38 @@ def test_an_override_covers_paddle_and_one_that_covers_nothing_is_pointed_out(st
     result = stack("--override paddlepaddle-gpu==3.5.0 --override nvdia-cudnn==9")
     assert result.json["build"]["version"] == "3.5.0"
     assert "override of nvdia-cudnn changes nothing" in said(result)
+
+
+@pytest.mark.parametrize(
+    ("version", "cudnn", "lacks"),
+    [("1.30", "8.9", True), ("1.30", "9.5", False), ("1.20", "8.9", True), ("1.20", "9.5", False)],
+)
+def test_onnxruntime_beside_another_major_of_cudnn_is_told(ask, site, version, cudnn, lacks):
+    needs = ['nvidia-cudnn-cu12~=9.0; extra == "cudnn"'] * (version == "1.30")
+    site.publish(wheel("onnxruntime-gpu", version, needs, fields=["Provides-Extra: cudnn"]))
+    libraries = ["nvidia-cuda-runtime-cu12==12.6", f"nvidia-cudnn-cu12=={cudnn}"]
+    for each in libraries:
+        site.publish(wheel(*each.split("==")))
+    site.publish_in_channel("cu126", paddle_wheel(archs=[75], requires=libraries, tag=TAG))
+    told = said(ask("onnxruntime-gpu"))
+    assert ("needs the libraries of cuDNN 9, which" in told) == lacks
+    assert ("onnxruntime-gpu[cudnn] brings them" in told) == bool(lacks and needs)
+
+
+@pytest.mark.parametrize(("machine", "codec"), [(T4_535, "0.7.0"), (T4_580, "1.0.0")])
+def test_torchcodec_follows_the_torch_that_it_does_not_declare(stack, site, machine, codec):
+    for version in ("0.5", "0.7.0", "0.13.0", "1.0.0"):
+        site.publish(wheel("torchcodec", version))
+    assert packages(stack("torch torchcodec", machine))["torchcodec"] == codec
+
+
+def test_no_override_is_offered_that_breaks_what_was_built_for_torch(stack, site):
+    offer = "--override torch==2.16.0 takes it regardless"
+    site.publish(wheel("server", "1", ["torch==2.11.0"]))
+    site.publish(wheel("server", "2", ["torch==2.16.0", "nvidia-cudnn-cu13"]))
+    site.publish(wheel("plain", "1", ["torch==2.16.0"]))
+    site.publish(wheel(runtime := "nvidia-cuda-runtime-cu12", "12.6"))  # It shares no file.
+    site.publish_in_channel("cu126", paddle_wheel("3.7.0", archs=[75], requires=[runtime], tag=TAG))
+    assert offer in said(stack("plain"))
+    refusal = stack("'torch>=2.11' server")
+    assert refusal.status == 1 and offer not in said(refusal)

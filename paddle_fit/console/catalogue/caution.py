@@ -33,9 +33,11 @@ SENTENCES = {
     "channel-as-index": "{url} is given as an index for all packages, so it does not choose Paddle's build. To take that channel's, pass --cuda {name}.",
     "override-unused": "The override of {name} changes nothing: no package needs it.",
     "backend-unused": "{build} stays, so --torch-backend changes nothing. To replace it, add torch to the requirements.",
-    "unsupplied": "{build} needs the libraries of CUDA {major}, which neither this plan nor the system has, so it will not use the GPU. Its extras may bring them, as in onnxruntime-gpu[cuda,cudnn].",
+    "unsupplied": "{build} needs the libraries of {libraries:and}, which neither this plan nor the system has, so it will not use the GPU.",
     "not-looked-up": "Not looked up, and so not fitted to the GPUs and the driver, nor is any torch that they bring: {names:commas}.",
     "inferred": "Which GPUs it runs on is inferred, not read from the wheel. The check after `paddle-fit install` settles it.",
     "inferred-for": "Which GPUs {build} runs on is inferred, not read from the wheel.",
     "basis": "Its kernels are known from: {basis:phrase}.",
+    "supplied-by": "{requirement} brings them, if no other package needs other versions.",
+    "lock-lacks": "The lock does not have {requirement}, which {who} needs: {why}. Locking again mends that.",
 }

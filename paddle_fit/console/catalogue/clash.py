@@ -36,4 +36,5 @@ SENTENCES = {
     "through-torch": "{who} needs a torch that needs {requirement}",
     "no-torch-file": "{url} has no file for Python {python} on {system}. Check --torch-backend and --torch-index.",
     "no-such-version": "The index has no {requirement} for Python {python} on {system}. Nearest: {nearest:and}.",
+    "no-such-hash": "No file of {name} for this machine has one of the hashes that are listed for it.",
 }

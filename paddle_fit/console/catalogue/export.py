@@ -27,4 +27,9 @@ SENTENCES = {
     "emptied-extras": "Paddle no longer comes with the extra {names:or}, which does not tell one build from another. Use the machine's own extra: {extras:or}.",
     "workspace-member": "This project is a member of the workspace in {root}, and uv takes constraints and environments only from there.",
     "workspace-member.hint": "Run the export in that folder, with this member among its dependencies.",
+    "edited": "{path} was edited after paddle-fit wrote it, and the edits would be lost.",
+    "edited.hint": "Move them to {home}, delete {path}, and export again.",
+    "edited-and-unused": "No target uses {path} any more. It was edited, so it stays.",
+    "takes-its-place": "pyproject.toml holds one export at a time, so this one for {tool} takes the place of the one for {earlier}. {earlier} will no longer install Paddle.",
+    "locks-stay": "The upgrade does not reach {paths:and}, whose versions the next export takes again. To make it last, run `paddle-fit lock` with the same flag.",
 }

@@ -61,4 +61,5 @@ SENTENCES = {
     "new-place": "The inputs now name {place}, and did not when the lock was made.",
     "old-place": "The lock was made with {place}, which the inputs no longer name.",
     "outgrown": "{wanted} is asked for by {origin:phrase}, and the lock has {version}.",
+    "lost-pins": "{path} had pins that nothing requires, so they are not locked: {pins:spaced}",
 }

@@ -20,4 +20,5 @@ SENTENCES = {
     "built-for-numpy-1": "with numpy 2, it cannot exchange arrays with numpy",
     "torch-abi": "it does not import beside an older torch",
     "imports-it": "it is imported, but not declared",
+    "built-for-that-torch": "it is compiled for that torch",
 }

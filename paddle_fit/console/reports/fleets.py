@@ -17,9 +17,18 @@ def agreement(
     for names, plan in plans if len(plans) > 1 else ():
         alike = (e.build for e in plan.verdicts if e.fits and e.build.is_gpu == plan.build.is_gpu)
         newest, release = max(build.release for build in alike), plan.build.release
-        others = [other for _, other in plans if other.build.release == release]
-        if newest > release and not all(_could_have(newest, other) for other in others):
-            told.append(Message("project.follows", names=names, newest=newest, release=release))
+        leaders = [
+            name
+            for theirs, other in plans
+            if other.build.release == release and not _could_have(newest, other)
+            for name in theirs
+        ]
+        if newest > release and leaders:
+            told.append(
+                Message(
+                    "project.follows", names=names, newest=newest, release=release, leaders=leaders
+                )
+            )
     for package in differences([plan for _, plan in plans]):
         by_version: dict[str, list[str]] = {}
         for names, plan in plans:
