@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -26,6 +27,12 @@ from paddle_fit.resolver.stand_ins import StandIns
 _MAX_BACKTRACKS = 200
 
 
+def _sheds_its_cuda(solution: Solution) -> bool:
+    """``jax[cuda11]`` resolves only because no recent JAX has that extra, and so has no GPU."""
+    lacking = (each.fields["extra"] for each in solution.warnings if each.id == "caution.no-extra")
+    return any(re.match(r"cu(da|\d)", str(extra)) for extra in lacking)
+
+
 class Trials(NamedTuple):
     failure: NoChoice
     request: Request
@@ -40,7 +47,8 @@ class Trials(NamedTuple):
         if any(fit.build.source == INSTALLED_SOURCE for fit in self.failure.verdicts):
             fits = [fit._replace(reasons=()) for fit in self.failure.verdicts]
         with suppress(NoChoice, PaddleFitError):
-            return choose(fits, group, request, self.catalog, self.bystanders, _MAX_BACKTRACKS)
+            found = choose(fits, group, request, self.catalog, self.bystanders, _MAX_BACKTRACKS)
+            return None if _sheds_its_cuda(found) else found
         return None
 
     def winner(self, group: Group, selection: Selection) -> Build | None:
@@ -51,9 +59,9 @@ class Trials(NamedTuple):
         solution = trials.solve(request, group)
         return solution.fit.build if solution else None
 
-    def solve_anew(self, request: Request) -> Solution | None:
-        with open_index(self.http, request, self.group, Reporter()) as catalog:
-            return self._replace(catalog=catalog).solve(request, self.group)
+    def solve_anew(self, request: Request, group: Group) -> Solution | None:
+        with open_index(self.http, request, group, Reporter()) as catalog:
+            return self._replace(catalog=catalog).solve(request, group)
 
     def solve_without_paddle(self, request: Request) -> dict[str, Version] | None:
         with suppress(DeadEnd, PaddleFitError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from paddle_fit.resolver.provider import Cause
 
 MAX_BACKTRACKS = 2000
+_EXTRA_IN_A_MARKER = r"""extra\s*==\s*['"]([^'"]+)"""
 
 
 class Solution(NamedTuple):
@@ -244,8 +246,8 @@ def _warnings(provider: Provider, pins: Sequence[Candidate]) -> Iterator[Message
         if metadata is None:
             yield Message("caution.source-only", candidate=pin)
             continue
-        for extra in sorted(pin.extras - set(map(canonical, metadata.extras))):
-            if extra not in " ".join(metadata.requires):
-                yield Message(
-                    "caution.no-extra", name=release.name, version=release.version, extra=extra
-                )
+        in_markers = re.findall(_EXTRA_IN_A_MARKER, " ".join(metadata.requires))
+        for extra in sorted(pin.extras - set(map(canonical, (*metadata.extras, *in_markers)))):
+            yield Message(
+                "caution.no-extra", name=release.name, version=release.version, extra=extra
+            )

@@ -18,7 +18,7 @@ from paddle_fit.model.fit import Fault
 from paddle_fit.model.inputs import UserRequirement
 from paddle_fit.model.message import Message
 from paddle_fit.model.request import Request
-from paddle_fit.model.target import Driver, Group
+from paddle_fit.model.target import Driver, Group, Python
 from paddle_fit.model.versions import dotted
 from paddle_fit.resolver.installed_stack import THE_ENVIRONMENT
 from paddle_fit.resolver.solve import Solution
@@ -31,8 +31,8 @@ _MOST_TRIALS = 4
 class Trials(Protocol):
     def solve(self, request: Request, group: Group) -> Solution | None: ...
 
-    def solve_anew(self, request: Request) -> Solution | None:
-        """For a request that looks in other places."""
+    def solve_anew(self, request: Request, group: Group) -> Solution | None:
+        """For a request that looks in other places, or for other files."""
 
     def solve_without_paddle(self, request: Request) -> Mapping[str, Version] | None: ...
 
@@ -93,7 +93,7 @@ def _by_loosening(
             yield Message("advice.not-strict", outcome=_outcome(solution, *names))
     if request.stack.torch_backend not in (None, "auto"):
         auto = request._replace(stack=request.stack._replace(torch_backend="auto"))
-        if solution := trials.solve_anew(auto):
+        if solution := trials.solve_anew(auto, group):
             yield Message("advice.any-backend", outcome=_outcome(solution))
     bounded = {
         each.name: each
@@ -123,6 +123,21 @@ def _by_a_driver(clash: Clash, request: Request, group: Group, trials: Trials) -
         if newer != group and (solution := trials.solve(request, newer)):
             outcome = _outcome(solution, *(each.name for each in clash.suspects))
             yield Message("advice.newer-driver", version=floor.version, outcome=outcome)
+            return
+
+
+def _by_an_older_python(
+    clash: Clash, request: Request, group: Group, trials: Trials
+) -> Iterator[Message]:
+    """The releases for an old driver or GPU may be from before this Python."""
+    if not clash.misfits or clash.too_old:
+        return
+    afresh, now = request._replace(installed=None, kept=()), group.python.version[1]
+    for minor in range(now - 1, now - 1 - _MOST_TRIALS, -1):
+        python = Python.usual(dotted(f"3.{minor}"), group.platform)
+        if solution := trials.solve_anew(afresh, group.replacing(python=python)):
+            outcome = _outcome(solution, *(each.name for each in clash.suspects))
+            yield Message("advice.older-python", version=python.version, outcome=outcome)
             return
 
 
@@ -199,6 +214,7 @@ def ways_out(clash: Clash, request: Request, group: Group, trials: Trials) -> li
         _by_loosening,
         _by_another_cuda,
         _by_a_driver,
+        _by_an_older_python,
         _by_splitting,
         _by_overriding,
     )

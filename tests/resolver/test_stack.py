@@ -198,12 +198,14 @@ def test_any_package_that_implies_a_cuda_must_suit_the_machine(
 
 
 def test_going_back_never_sheds_the_extra_that_asks_for_the_gpu(stack, site):
-    site.publish(wheel("jax", "1"))
+    site.publish(wheel("jax", "1", ['jaxlib; extra == "cuda12_pip"']))
     needs, offers = ['jax-cuda13-plugin; extra == "cuda13"'], ["Provides-Extra: cuda13"]
     site.publish(wheel("jax", "2", needs, fields=offers))
     site.publish(wheel("jax-cuda13-plugin", "2"))
-    assert stack("jax[cuda13]").status == 1
+    refusal = stack("jax[cuda13]")
+    assert refusal.status == 1 and "jax[cuda12]" not in said(refusal)
     assert packages(stack("jax[cuda13]", T4_580))["jax"] == "2"
+    assert "jax 1 has no extra 'cuda12'" in said(stack("jax[cuda12]==1"))
 
 
 def test_a_cudnn_that_has_dropped_the_gpu_is_not_chosen(ask, site):
@@ -437,3 +439,11 @@ def test_no_override_is_offered_that_breaks_what_was_built_for_torch(stack, site
     assert offer in said(stack("plain"))
     refusal = stack("'torch>=2.11' server")
     assert refusal.status == 1 and offer not in said(refusal)
+
+
+def test_an_older_python_is_offered_where_only_it_has_a_release_for_the_driver(stack, site):
+    for name in ("engine-cu12", "engine-cu13"):
+        site.publish(wheel(name, "1"))
+    site.publish(wheel("engine", "1", ["engine-cu12"], tag="cp39-cp39-manylinux1_x86_64"))
+    site.publish(wheel("engine", "2", ["engine-cu13"]))
+    assert "With Python 3.9: engine 1 and Paddle 3.6.0" in said(stack("engine"))

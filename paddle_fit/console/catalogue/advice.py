@@ -55,4 +55,5 @@ SENTENCES = {
     "without-code": "With the code rewritten (no --code)",
     "no-gpu-build": "No GPU build for {platforms:and} is known from {sources:or}.",
     "cupy": "On PyPI, cupy comes only as source. Its wheels are named after their CUDA: ask for cupy-cuda12x or cupy-cuda13x in its place.",
+    "older-python": "With Python {version}: {outcome}.",
 }
