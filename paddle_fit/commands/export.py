@@ -93,18 +93,20 @@ def export(
     return Export(tool, answer, files, write)
 
 
-def _is_generated(path: Path) -> bool:
-    return read_text(path, _WHAT).startswith(_GENERATED.partition("{")[0])
+def _is_generated(text: str) -> bool:
+    return text.startswith(_GENERATED.partition("{")[0])
 
 
-def _is_edited(path: Path) -> bool:
-    heading, _, body = read_text(path, _WHAT).partition("\n")
+def _is_edited(text: str) -> bool:
+    heading, _, body = text.partition("\n")
     return f"({checksum(body)})" not in heading
 
 
 def _remove_unused(paths: Iterable[Path], reporter: Reporter) -> None:
-    for path in filter(_is_generated, sorted(paths)):
-        if _is_edited(path):
+    for path in sorted(paths):
+        if not _is_generated(text := read_text(path, _WHAT)):
+            continue
+        if _is_edited(text):
             reporter.warn(Message("export.edited-and-unused", path=path))
         else:
             path.unlink()
@@ -168,9 +170,9 @@ def _files(tool: str, answer: Answer, home: Path, text: str) -> Iterator[File]:
             path = project_files.path_for(home, part.site.names[0])
             before = read_text(path, _WHAT) if path.exists() else ""
             source = home.name if text else PYPROJECT
-            if before and not _is_generated(path):
+            if before and not _is_generated(before):
                 raise BadInput(Message("export.foreign-file", path=path))
-            if before and _is_edited(path):
+            if before and _is_edited(before):
                 raise BadInput(Message("export.edited", path=path, home=home))
             body = write_conda(text, Answer([part]), str(home), home.parent)
             merged = f"{with_mark(_GENERATED.format(source, checksum(body)))}\n{body}"

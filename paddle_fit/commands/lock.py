@@ -14,6 +14,7 @@ from paddle_fit.formats.lockreader import read_record
 from paddle_fit.locking.contents import command_line, lock_for
 from paddle_fit.locking.earlier import keeping_pins
 from paddle_fit.locking.outputs import (
+    is_anothers_file,
     require_a_lock_or_nothing,
     require_not_an_input,
     warn_of_lost_pins,
@@ -104,9 +105,9 @@ def _lock_one(
     command = lock_command(recipe, output, no_hashes)
     contents = lock_for(resolution, request, sources, recipe, command, output, no_hashes, as_pylock)
     text = text_of(contents, output, in_a_project=bool(project))
-    if output and output.is_file() and not read_record(output):
-        warn_of_lost_pins(output, context, [resolution.only])
     if output:
+        if is_anothers_file(output):
+            warn_of_lost_pins(output, context, [resolution.only])
         text = write_lock(output, text, resolution.matrix_id)
     return Locked(resolution, text, output)
 

@@ -84,7 +84,8 @@ def lock_targets(
         written.append(Locked(part.resolution, text_of(contents, path, True), path, names))
     if not settings.writes:
         return [each._replace(path=None) for each in written]
-    warn_of_lost_pins(other_lock, sites[0].context, [each.plan for each in parts])
+    if other_lock:
+        warn_of_lost_pins(other_lock, sites[0].context, [each.plan for each in parts])
     # Only now, so that a fault with one target leaves every lock as it was.
     for number, (resolution, text, place, _) in enumerate(written):
         assert place

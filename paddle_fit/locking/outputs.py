@@ -32,21 +32,24 @@ def was_written_by(path: Path, command_pattern: str) -> bool:
     return bool(re.search(rf"(?m)^\W*# .*: paddle-fit {command_pattern}", text))
 
 
+def is_anothers_file(path: Path) -> bool:
+    return path.is_file() and not read_record(path)
+
+
 def require_a_lock_or_nothing(path: Path | None, context: Context) -> None:
     """Another tool's lock may be replaced, keeping its pins; a list of requirements may not."""
-    if path and path.is_file() and not read_record(path):
+    if path and is_anothers_file(path):
         loose = read_lock(path, context.http, context.group.oldest).unpinned
         if loose:
             raise BadInput(Message("lock.output-is-no-lock", path=path, name=loose[0]))
 
 
-def warn_of_lost_pins(path: Path | None, context: Context, plans: Iterable[Plan]) -> None:
+def warn_of_lost_pins(path: Path, context: Context, plans: Iterable[Plan]) -> None:
     """Another tool's lock may be the only place that names a package."""
-    if path and path.is_file():
-        locked = read_lock(path, context.http, context.group.oldest).versions
-        kept = {*PROJECTS, *(each.name for plan in plans for each in plan.releases)}
-        if lost := [f"{name}=={each}" for name, each in locked.items() if name not in kept]:
-            context.reporter.warn(Message("lock.lost-pins", path=path, pins=lost))
+    locked = read_lock(path, context.http, context.group.oldest).versions
+    kept = {*PROJECTS, *(each.name for plan in plans for each in plan.releases)}
+    if lost := [f"{name}=={each}" for name, each in locked.items() if name not in kept]:
+        context.reporter.warn(Message("lock.lost-pins", path=path, pins=lost))
 
 
 def write_lock(path: Path, text: str, matrix_id: str) -> str:

@@ -219,7 +219,7 @@ def _newer_than_the_lock(provider: Provider, pins: Mapping[str, Candidate]) -> I
         for each in provider.overrides.applied_to(
             undeclared.paddle_requirements(pin.fit.build)
             if pin.fit
-            else list(undeclared.package_requirements(name, version, pin.extras, pins.__contains__))
+            else undeclared.package_requirements(name, version, pin.extras, pins.__contains__)
         ):
             if not (each.name in pins and provider.is_satisfied_by(each, pins[each.name])):
                 yield Message("caution.lock-lacks", who=pin, requirement=each.text, why=each.why)
@@ -245,6 +245,8 @@ def _warnings(provider: Provider, pins: Sequence[Candidate]) -> Iterator[Message
         )
         if metadata is None:
             yield Message("caution.source-only", candidate=pin)
+            continue
+        if not pin.extras:
             continue
         in_markers = re.findall(_EXTRA_IN_A_MARKER, " ".join(metadata.requires))
         for extra in sorted(pin.extras - set(map(canonical, (*metadata.extras, *in_markers)))):
