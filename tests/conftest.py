@@ -65,6 +65,7 @@ def isolated(request, tmp_path, monkeypatch):
     # A folder with no certificate, since loading the usual ones is a tenth of a short test.
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path))
     monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+    monkeypatch.setenv("PIP_KEYRING_PROVIDER", "disabled")
     monkeypatch.setenv("PADDLE_FIT_PYTHON", sys.executable)
     monkeypatch.setattr("paddle_fit.net.http.FIRST_BACKOFF_SECONDS", 0.001)
     look_up = socket.getaddrinfo

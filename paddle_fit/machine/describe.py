@@ -1,7 +1,4 @@
-"""From flags, saved files and detection to targets. Flags override everything else.
-
-The probes are imported only when needed, so that a described machine does not load ``subprocess``.
-"""
+"""From flags, saved files and detection to targets. Flags override everything else."""
 
 from __future__ import annotations
 

@@ -136,22 +136,20 @@ def read_heading(path: Path) -> dict[str, Any]:
 def _check_row(build: Build) -> None:
     """Refuse a malformed build. The id proves nothing, since anyone can compute one."""
     parse_version(build.version)
-    texts = (build.platform, build.source, build.origin, build.coverage.basis, *build.flavour)
+    texts = (build.source, build.origin, build.coverage.basis, *build.flavour)
     numbers = (
         *build.coverage.archs,
         *build.coverage.ptx,
         *(file.size or 0 for file in build.files),
     )
+    files = (f"{file.tag} {file.url} {file.sha256}" for file in build.files)
     if not (
         build.project in PROJECTS
         and build.version.isascii()
         and build.version.isprintable()
-        and all(isinstance(text, str) for text in (*texts, *build.requires))
-        and all(isinstance(number, int) for number in numbers)
-        and all(
-            re.fullmatch(_SAFE_FILE, f"{file.tag} {file.url} {file.sha256}", re.ASCII)
-            for file in build.files
-        )
+        and set(map(type, (*texts, *build.requires))) <= {str}
+        and set(map(type, numbers)) <= {int}
+        and all(map(re.compile(_SAFE_FILE, re.ASCII).fullmatch, files))
     ):
         raise ValueError(Message("matrix.malformed-field"))
 

@@ -286,10 +286,9 @@ class MatrixUpdater:
 
     def require_locked_build(self, chosen: WheelFile | None) -> None:
         """Fail if a fault, and not a fact, may be why the locked Paddle was not chosen."""
-        url = self._hosts.locked_url
-        locked = self._locked()
-        if url is None:
+        if (url := self._hosts.locked_url) is None:
             return
+        locked = self._locked()
         doubts = self._hosts.doubts
         if locked is None:
             doubts = [page.problem for page in self._failed_pages if self._may_list(page, url)]

@@ -222,8 +222,10 @@ class Matrix:
 
     def with_builds(self, builds: Iterable[Build]) -> Matrix:
         """Add or replace builds. One with no files is removed."""
-        merged = {**self._builds, **{build.key: build for build in builds}}
-        return Matrix(build for build in merged.values() if build.files)
+        changed = Matrix(builds)
+        merged = {**self._builds, **changed._builds}
+        changed._builds = {key: build for key, build in merged.items() if build.files}
+        return changed
 
 
 class Difference(NamedTuple):

@@ -27,6 +27,7 @@ from paddle_fit.model.problem import DEFAULT_SOURCES, BuildFilter, Problem
 from paddle_fit.model.target import Driver, Group, Python, Target
 from paddle_fit.model.timeline import series_distance, series_of
 from paddle_fit.model.versions import dotted
+from paddle_fit.resolver import rules
 from paddle_fit.resolver.backtracking import find_pins
 from paddle_fit.resolver.catalog import BuildCatalog, Catalog, OfflineCatalog
 from paddle_fit.resolver.conflicts import nearest_versions
@@ -248,16 +249,18 @@ def _other_systems(group: Group, verdicts: Sequence[Fit]) -> list[_TargetChange]
 
 def _other_machines(trials: Trials) -> list[Message]:
     """Suggest the smallest change of each kind that helps, or else the smallest pair."""
-    group = trials.failure.problem.target
-    verdicts = trials.failure.verdicts
-    if all(fit.faults & _ON_ANY_SYSTEM for fit in verdicts):
-        return []
+    problem, verdicts, _, _ = trials.failure
+    group = problem.target
+    curable = [fit.build for fit in verdicts if not fit.faults & _ON_ANY_SYSTEM]
     kinds = [kind(group, verdicts) for kind in (_other_drivers, _other_pythons, _other_systems)]
 
     def first_that_helps(options: Iterable[Sequence[_TargetChange]]) -> Iterator[Message]:
         for changes in options:
             fields = {name: value for change in changes for name, value in change.fields.items()}
-            if build := trials.best_build(target=group.replacing(**fields)):
+            changed = group.replacing(**fields)
+            # Most changes help no build, and these few are far quicker to judge than all.
+            may_help = any(fit.fits for fit in rules.verdicts(curable, changed, problem.builds))
+            if may_help and (build := trials.best_build(target=changed)):
                 labels = [change.label for change in changes]
                 yield MachineChange("advice.machine", changes=labels, build=build)
                 return

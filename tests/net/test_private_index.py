@@ -25,6 +25,7 @@ def url(tmp_path_factory):
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "keyring"))
+    monkeypatch.delenv("PIP_KEYRING_PROVIDER")
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyrings.alt.file.PlaintextKeyring")
     monkeypatch.setenv("PATH", os.pathsep.join([os.path.dirname(sys.executable), os.defpath]))
     keyring._ask.cache_clear()
