@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -24,27 +24,20 @@ _MOST_UNKNOWN = 5
 _STATIC_INPUTS = {("paddle", "fluid", "data"), ("paddle", "fluid", "layers", "data")}
 
 
-class _File(NamedTuple):
-    finder: UseFinder
-    needed: Mapping[Use, str]
-    """The uses without which the program cannot start."""
-
-
 def _find_uses(
-    path: Path, trees: Iterable[tuple[str, ast.Module]], certain: Container[ast.AST] = ()
+    path: Path, trees: Iterable[tuple[str, ast.Module]], certain: Container[ast.AST] | None = None
 ) -> UseFinder:
     finder = UseFinder(certain)
     try:
-        for prefix, tree in trees:
-            finder.read(tree, prefix)
-        finder.finish()
+        finder.read(list(trees))
     except RecursionError:
         raise cannot_read(path, Message("program.too-deep")) from None
     return finder
 
 
-def _reached_files(graph: ImportGraph) -> Iterator[_File]:
-    for path, parts in graph.parts.items():
+def _uses_in(graph: ImportGraph) -> Iterator[UseFinder]:
+    for path in filter(mentions_paddle, graph.parts):
+        parts = graph.parts[path]
         certain = {
             node
             for part in parts
@@ -52,16 +45,7 @@ def _reached_files(graph: ImportGraph) -> Iterator[_File]:
             if min(need, graph.files[path]) is Need.CERTAIN
             for node in (statement, *expressions_of(statement))
         }
-        if mentions_paddle(path):
-            finder = _find_uses(path, ((part.prefix, part.tree) for part in parts), certain)
-            yield _File(finder, finder.certain_uses)
-
-
-def _files_in_folder(folder: str, reporter: Reporter) -> Iterator[_File]:
-    """Read every file. With no entry file to start from, every use counts as needed."""
-    for path in filter(mentions_paddle, files_under([folder], reporter)):
-        finder = _find_uses(path, trees_of(path))
-        yield _File(finder, finder.uses)
+        yield _find_uses(path, ((part.prefix, part.tree) for part in parts), certain)
 
 
 def _bound(
@@ -113,28 +97,59 @@ def _unknown(uses: Iterable[tuple[Use, str]], assigned: set[DottedName]) -> tupl
 def read_code(paths: Sequence[str], reporter: Reporter) -> Program:
     """Read what ``--code`` names: a whole folder, or a file and the modules that it imports."""
     folders = [name for name in paths if os.path.isdir(os.path.expanduser(name))]
-    files = [file for folder in folders for file in _files_in_folder(folder, reporter)]
+    # A folder has no entry file to start from, so every use in it counts as needed.
+    files = [
+        _find_uses(path, trees_of(path))
+        for folder in folders
+        for path in filter(mentions_paddle, files_under([folder], reporter))
+    ]
     for entry in files_under([name for name in paths if name not in folders], reporter):
         graph = ImportGraph(root_of(entry.absolute().parent))
         graph.enter(entry)
-        files += _reached_files(graph)
+        files += _uses_in(graph)
     return _program_of(files)
 
 
 def read_program(graph: ImportGraph) -> Program:
-    program = _program_of(list(_reached_files(graph)))
-    is_imported = any(line.module.partition(".")[0] == "paddleocr" for line in graph.imports)
-    return program if is_imported else program._replace(paddleocr=None)  # The project is PaddleOCR.
+    """Read what ``run`` is to start, also for the releases of Paddle that it asks for itself."""
+    program = _program_of(_uses_in(graph))
+    if not any(line.top_level == "paddleocr" for line in graph.imports):
+        program = program._replace(paddleocr=None)  # It is unused, or the project is PaddleOCR.
+    lacks = program.paddle.lacks
+    for lack, refused in _stated_limits(program, graph):
+        narrowed = {**lacks, **{release: (*lacks[release], lack) for release in refused}}
+        if Bound(narrowed).allowed:
+            lacks = narrowed
+    return program._replace(paddle=Bound(lacks))
 
 
-def _program_of(files: Sequence[_File]) -> Program:
-    finders = [file.finder for file in files if file.finder.mentioned]
+def _stated_limits(
+    program: Program, graph: ImportGraph
+) -> Iterator[tuple[MissingName, list[Version]]]:
+    """Yield each ``require_version()``, and a need of static graphs, with the releases it bars."""
+    releases = names.releases_of("paddle")
+    for statement, place in graph.statements():
+        for call in expressions_of(statement) if isinstance(statement, ast.Expr) else ():
+            if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("require_version"):
+                arguments = " ".join(map(ast.unparse, (*call.args, *call.keywords)))
+                if ends := [Version(end) for end in re.findall(r"'(\d[\d.]*\d)'", arguments)]:
+                    highest = ends[1] if ends[1:] else max(releases)
+                    refused = [release for release in releases if not ends[0] <= release <= highest]
+                    yield MissingName(ast.unparse(call), place), refused
+    if program.static_graph and not program.wanted.lacks[Version("1.8.5")]:
+        lack = MissingName("static graphs by default", program.static_graph)
+        yield lack, [release for release in releases if release.major > 1]
+
+
+def _program_of(files: Iterable[UseFinder]) -> Program:
+    finders = [finder for finder in files if finder.mentioned]
     every = [finder.uses for finder in finders]
-    needed = [file.needed for file in files]
+    needed = [finder.certain_uses for finder in finders]
     uses = [(use, place) for finder in finders for use, place in finder.uses.items()]
     mentioned = {path for finder in finders for path in finder.mentioned}
     assigned = {path for finder in finders for path in finder.assigned}
     static_inputs = (place for use, place in uses if use.path in _STATIC_INPUTS)
+    enables_static = ("paddle", "enable_static") in mentioned
     uses_ocr = any(path[0] == "paddleocr" for path in mentioned)
     # PaddleOCR 2 ignores the keywords of 3, so it serves only code that nothing else can run.
     ocr_bounds = (
@@ -148,9 +163,7 @@ def _program_of(files: Sequence[_File]) -> Program:
         wanted=_bound("paddle", every, assigned),
         paddleocr=ocr if uses_ocr else None,
         files=len(finders),
-        static_graph=None
-        if ("paddle", "enable_static") in mentioned
-        else next(static_inputs, None),
+        static_graph=None if enables_static else next(static_inputs, None),
         unknown=_unknown(uses, assigned),
         names=frozenset(".".join(use.path) for use, _ in uses),
     )

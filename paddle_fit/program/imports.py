@@ -8,13 +8,14 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from paddle_fit.program.flow import Need, expressions_of, is_main_guard, needs_in
 from paddle_fit.program.names import providers_of, pythons_with
 from paddle_fit.program.sources import is_environment, trees_of
+from paddle_fit.program.uses import called_name, last_name
 
 _MOST_FOLDERS = 5000
 _CHANGES_PATH = r"\b(sys\.)?path\.(insert|append|extend)\(|\bsys\.path\b.*=|addsitedir\("
@@ -29,6 +30,10 @@ class Import(NamedTuple):
     need: Need
     is_lazy: bool = False
     """Whether an imported module puts it off, which is how libraries mark an optional feature."""
+
+    @property
+    def top_level(self) -> str:
+        return self.module.partition(".")[0]
 
     @property
     def dotted_names(self) -> list[str]:
@@ -58,11 +63,11 @@ def _imports_in(statement: ast.stmt) -> Iterator[tuple[str, tuple[str, ...]]]:
     elif isinstance(statement, ast.ImportFrom):
         names = tuple(alias.name for alias in statement.names if alias.name != "*")
         yield "." * statement.level + (statement.module or ""), names
-    for node in expressions_of(statement):
-        if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant):
-            called = getattr(node.func, "attr", getattr(node.func, "id", ""))
-            if called in ("import_module", "__import__"):
-                yield str(node.args[0].value), ()
+    calls = (node for node in expressions_of(statement) if isinstance(node, ast.Call) and node.args)
+    for node in calls:
+        is_import = called_name(node) in ("import_module", "__import__")
+        if is_import and isinstance(node.args[0], ast.Constant):
+            yield str(node.args[0].value), ()
 
 
 def _with_its_variables(statement: ast.stmt, part: ParsedSource) -> list[ast.AST]:
@@ -132,6 +137,13 @@ class ImportGraph:
         """The modules that the project does not hold, in the order of their first import."""
         return list(dict.fromkeys(self._unfound))
 
+    def statements(self) -> Iterator[tuple[ast.stmt, str]]:
+        """Yield each statement that has no fallback, with its place."""
+        for part in chain.from_iterable(self.parts.values()):
+            for statement, need in part.needs.items():
+                if need is not Need.OPTIONAL:
+                    yield statement, f"{part.prefix}{statement.lineno}"
+
     def enter(self, file: Path) -> None:
         self.path.insert(0, file.resolve().parent)
         self._entries.append(file)
@@ -154,10 +166,7 @@ class ImportGraph:
                 self._waiting.append(file)
 
     def _follow_all(self) -> None:
-        """Follow the waiting files.
-
-        As they may change the path, look again for what was not found.
-        """
+        """Follow the waiting files. They may change the path, so retry what was not found."""
         while self._waiting:
             while self._waiting:
                 self._follow(self._waiting.popleft())
@@ -188,7 +197,7 @@ class ImportGraph:
     def _note_path_change(self, statement: ast.stmt, part: ParsedSource, file: Path) -> None:
         if not isinstance(statement, (ast.Expr, ast.Assign, ast.AugAssign)):
             return
-        words = {getattr(n, "attr", getattr(n, "id", "")) for n in expressions_of(statement)}
+        words = set(map(last_name, expressions_of(statement)))
         called = [text for name, text in part.path_helpers.items() if name in words]
         if called or words & {"path", "addsitedir"}:
             text = " ".join([ast.unparse(statement), *called])
@@ -226,15 +235,14 @@ class ImportGraph:
 
     def _find_off_the_path(self, line: Import) -> bool:
         """Look elsewhere in the project, which its author had installed or on an editor's path."""
-        top = line.module.partition(".")[0]
+        top = line.top_level
         if top == "paddle" or pythons_with(top) is not None:
             return False
         above = [*(self._entries[0].resolve().parents if self._entries else ()), self._root]
         inside = [folder for folder in above if folder.is_relative_to(self._root)]
         folders = [*inside, *(folder / "src" for folder in inside)]
-        if providers_of(
-            line.module
-        ):  # Its release serves where the checkout is yet to be compiled.
+        if providers_of(line.module):
+            # The published package serves if the checkout is yet to be compiled.
             folders = [folder for folder in folders if not _needs_compiling(folder / top)]
         elif not self._find(line, folders):
             folders = self._folders_by_name.get(top, [])

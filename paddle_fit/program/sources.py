@@ -14,7 +14,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
 
 from paddle_fit._util.files import unreadable
 from paddle_fit.errors import BadInput
@@ -185,14 +184,6 @@ def parse(text: str) -> ast.Module:
     return tree
 
 
-class Source(NamedTuple):
-    """A file, or a notebook's cell."""
-
-    prefix: str
-    """What comes before a line number: ``train.py:``."""
-    text: str
-
-
 def cannot_read(path: object, fault: Words) -> BadInput:
     """Return the error for source that may use Paddle. An answer without it is a guess."""
     return BadInput(Message("program.unreadable", path=one_line(str(path)), fault=fault))
@@ -303,19 +294,19 @@ def mentions_paddle(path: Path) -> bool:
 
 
 def is_valid_python(path: Path) -> bool:
-    return path.suffix != ".py" or all(_try_parse(text) for _, text in _sources(path))
+    return path.suffix != ".py" or all(_try_parse(text) for _, text in _texts_of(path))
 
 
 def trees_of(path: Path) -> Iterator[tuple[str, ast.Module]]:
-    """Yield the file, or each of its cells, with what comes before a line number in it."""
-    for prefix, text in _sources(path):
+    """Yield the file, or each of its cells, after the prefix of its places: ``train.py:``."""
+    for prefix, text in _texts_of(path):
         try:
             yield prefix, parse(text)
         except SyntaxError:
             raise cannot_read(prefix.rstrip(":"), Message("program.not-python")) from None
 
 
-def _sources(path: Path) -> list[Source]:
+def _texts_of(path: Path) -> list[tuple[str, str]]:
     data = _contents(path)
     # Paddle's names are ASCII, so only the form of Unicode matters, and no code page does.
     text = data.decode(json.detect_encoding(data), "replace")
@@ -324,9 +315,9 @@ def _sources(path: Path) -> list[Source]:
     # A notebook that was saved under another name would parse as one Python dictionary.
     if path.suffix.lower() == ".ipynb" or re.match(r'\s*\{\s*"cells"\s*:', text):
         try:
-            return [Source(f"{name}:cell {number}:", source) for number, source in _cells(text)]
+            return [(f"{name}:cell {number}:", source) for number, source in _cells(text)]
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise cannot_read(path, Message("program.not-a-notebook")) from None
     if len(data) > MAX_SOURCE:
         raise cannot_read(path, Message("program.too-large", limit=MAX_SOURCE))
-    return [Source(f"{name}:", text)]
+    return [(f"{name}:", text)]

@@ -34,13 +34,13 @@ def _names_in(node: ast.AST) -> set[str]:
     return {child.id for child in ast.walk(node) if isinstance(child, ast.Name)}
 
 
-def _last_name(node: ast.AST) -> str:
+def last_name(node: ast.AST) -> str:
     """Return ``b`` for both ``b`` and ``a.b``, and an empty string for any other node."""
     return getattr(node, "attr", getattr(node, "id", ""))
 
 
-def _called_name(node: ast.AST) -> str:
-    return _last_name(node.func) if isinstance(node, ast.Call) else ""
+def called_name(node: ast.AST) -> str:
+    return last_name(node.func) if isinstance(node, ast.Call) else ""
 
 
 def _gives_up(handler: ast.ExceptHandler) -> bool:
@@ -106,7 +106,7 @@ def _survives_bad_keyword(node: ast.Try, is_paddles: _Resolver) -> bool:
 
 def suppresses_absence(node: ast.With) -> bool:
     for item in node.items:
-        words = {*_names_in(item.context_expr), _called_name(item.context_expr)}
+        words = {*_names_in(item.context_expr), called_name(item.context_expr)}
         if "suppress" in words and _tolerates_absence(words, node.body, has_alternative=True):
             return True
     return False
@@ -120,13 +120,13 @@ def _asks_what_is_installed(
     for node in ast.walk(test):
         if isinstance(node, ast.Name) and node.id in probe_variables:
             return True
-        word = _last_name(node)
+        word = last_name(node)
         # ``hasattr(self, "x")`` and ``numpy.__version__`` say nothing of the release.
         if is_about_others and (word in _INSPECTORS or "attr='__version__'" in ast.dump(node)):
             continue
         if _PROBE.search(word):
             return True
-        if "version" in _called_name(node).lower() or (word == "version" and is_paddles(node)):
+        if "version" in called_name(node).lower() or (word == "version" and is_paddles(node)):
             return True
     return False
 
@@ -138,10 +138,10 @@ class Use(NamedTuple):
 
 
 class UseFinder(ast.NodeVisitor):
-    """Follows names through imports and assignments. ``read`` may be called for cell after cell."""
+    """Follows names through the imports and assignments of one file."""
 
-    def __init__(self, certain: Container[ast.AST] = ()) -> None:
-        """``certain`` are the nodes that are sure to run."""
+    def __init__(self, certain: Container[ast.AST] | None = None) -> None:
+        """``certain`` are the nodes that are sure to run. Without them, all count as sure."""
         self._certain = certain
         self.uses: dict[Use, str] = {}
         """Each unguarded use, with the first place where it occurs."""
@@ -150,7 +150,6 @@ class UseFinder(ast.NodeVisitor):
         """Every name that is used, guarded or not."""
         self.assigned: set[DottedName] = set()
         """What the program itself puts into a module."""
-        self._trees: list[tuple[ast.Module, str]] = []
         self._aliases: ChainMap[str, Use | None] = ChainMap()
         self._starred: list[Use | None] = []
         """The modules of ``import *``. None is one that is not Paddle's."""
@@ -167,22 +166,19 @@ class UseFinder(ast.NodeVisitor):
         self._deferred: list[tuple[ast.AST, ChainMap[str, Use | None], int, str]] = []
         """The functions that are yet to be read, each with its aliases, guard depth and prefix."""
 
-    def read(self, tree: ast.Module, prefix: str) -> None:
-        self._trees.append((tree, prefix))
-
-    def finish(self) -> None:
-        self._read_trees()
+    def read(self, trees: Sequence[tuple[str, ast.Module]]) -> None:
+        """Read the file, or all its cells, each with what comes before a line number in it."""
+        self._read_once(trees)
         # Code may use the ``self.ocr`` that a later method makes, or what a function returns.
         attributes = {name: use for name, use in self._aliases.maps[-1].items() if "." in name}
         if attributes or self._factories:
             self._aliases = ChainMap(attributes)
             self._starred = []
             self._guard_depth = 0
-            self._read_trees()
-        self._trees.clear()
+            self._read_once(trees)
 
-    def _read_trees(self) -> None:
-        for tree, prefix in self._trees:
+    def _read_once(self, trees: Sequence[tuple[str, ast.Module]]) -> None:
+        for prefix, tree in trees:
             self._prefix = prefix
             self._block(tree.body)
         # A function's body sees the names that are bound after it, so it is read last.
@@ -222,7 +218,7 @@ class UseFinder(ast.NodeVisitor):
         if self._guard_depth == (self._import_only_guards if is_keyword else 0):
             place = f"{self._prefix}{getattr(node, 'lineno', 1)}"
             self.uses.setdefault(use, place)
-            if node in self._certain:
+            if self._certain is None or node in self._certain:
                 self.certain_uses.setdefault(use, place)
 
     def _bind(self, name: str, use: Use | None) -> None:
@@ -275,7 +271,7 @@ class UseFinder(ast.NodeVisitor):
             return base and base._replace(path=(*base.path, node.attr))
         if isinstance(node, ast.Call):
             first = node.args[0] if node.args else None
-            is_import = _called_name(node) == "import_module"
+            is_import = called_name(node) == "import_module"
             if is_import and isinstance(first, ast.Constant) and isinstance(first.value, str):
                 path = tuple(first.value.split("."))
                 return Use(path) if path[0] in PACKAGES else None

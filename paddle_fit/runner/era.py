@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
@@ -14,10 +13,8 @@ from packaging.version import Version
 from paddle_fit._util.processes import run
 from paddle_fit.messages import Message
 from paddle_fit.model.build import CPU_PROJECT
-from paddle_fit.model.program import Bound, MissingName, Program
+from paddle_fit.model.program import Program
 from paddle_fit.model.timeline import current_on, release_days, series_of
-from paddle_fit.program.flow import expressions_of
-from paddle_fit.program.imports import ImportGraph
 
 YEAR = timedelta(days=365)
 _STRAY_DAYS = 2
@@ -71,40 +68,6 @@ def _named_in_documents(folders: Iterable[Path]) -> Iterator[tuple[Version, bool
                 text = document.read(200_000).replace("\0", "")
             for found in re.finditer(_NAMES_PADDLE, text):
                 yield Version(found[1]), bool(re.search(_OR_LATER, found[0])), path
-
-
-def with_stated_bounds(program: Program, graph: ImportGraph) -> Program:
-    """Rule out the releases that ``require_version()`` refuses, or that lack static graphs."""
-    lacks = dict(program.paddle.lacks)
-
-    def rule_out(is_refused: Iterable[Version], lack: MissingName) -> None:
-        narrowed = {**lacks, **{known: (*lacks[known], lack) for known in is_refused}}
-        if Bound(narrowed).allowed:
-            lacks.update(narrowed)
-
-    for call, place in _calls_of("require_version", graph):
-        given = (*call.args, *(keyword.value for keyword in call.keywords))
-        ends = [
-            Version(end)
-            for node in given
-            for end in re.findall(r"'(\d[\d.]*\d)'", ast.unparse(node))
-        ]
-        refused = [r for r in lacks if ends and not ends[0] <= r <= (ends[1] if ends[1:] else r)]
-        rule_out(refused, MissingName(ast.unparse(call), place))
-    if program.static_graph and not program.wanted.lacks[Version("1.8.5")]:
-        rule_out(
-            [r for r in lacks if r.major > 1],
-            MissingName("static graphs by default", program.static_graph),
-        )
-    return program._replace(paddle=Bound(lacks))
-
-
-def _calls_of(function: str, graph: ImportGraph) -> Iterator[tuple[ast.Call, str]]:
-    for part in (part for parts in graph.parts.values() for part in parts):
-        for statement in (statement for statement, need in part.needs.items() if need):
-            for node in expressions_of(statement) if isinstance(statement, ast.Expr) else ():
-                if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(function):
-                    yield node, f"{part.prefix}{node.lineno}"
 
 
 def _lifetime(project: str, first: Version, last: Version) -> tuple[date, date]:

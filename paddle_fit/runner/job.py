@@ -24,7 +24,6 @@ from paddle_fit.program.imports import Import, ImportGraph, ParsedSource
 from paddle_fit.program.names import providers_of, pythons_with
 from paddle_fit.program.sources import is_valid_python, root_of
 from paddle_fit.project.declarations import declarations_for
-from paddle_fit.runner.era import with_stated_bounds
 from paddle_fit.runner.launch import is_a_command
 
 _START_A_PROCESS = ("system", "popen", "Popen", "run", "call", "check_call", "check_output")
@@ -53,12 +52,11 @@ class Job(NamedTuple):
     def home(self) -> Path:
         """The folder in which its lock belongs, and from which its requirements are read."""
         declaring = {path.parent for path in self.declarations}
-        is_home = (
-            f
-            for f in self.folders
-            if f in declaring or any(f.glob("*lock.toml")) or (f / LOCK_NAME).exists()
-        )
-        return next(is_home, self.root)
+        for folder in self.folders:
+            has_lock = (folder / LOCK_NAME).exists() or any(folder.glob("*lock.toml"))
+            if has_lock or folder in declaring:
+                return folder
+        return self.root
 
     @property
     def packages(self) -> list[Import]:
@@ -69,7 +67,7 @@ class Job(NamedTuple):
     @property
     def unknown(self) -> list[Import]:
         """The imports for which the table knows no project."""
-        others = (line for line in self.packages if line.module.partition(".")[0] != "paddle")
+        others = (line for line in self.packages if line.top_level != "paddle")
         return [line for line in others if not any(map(providers_of, line.dotted_names))]
 
     @property
@@ -90,19 +88,14 @@ class Job(NamedTuple):
 
     @property
     def calls_pip(self) -> bool:
-        """Whether it runs pip.
-
-        The environment then needs its own, or the user's would be changed.
-        """
+        """Whether it runs pip. Its environment then needs one, or the user's would be changed."""
         calls = (node for node, _ in self._nodes() if isinstance(node, ast.Call))
         started = (call for call in calls if getattr(call.func, "attr", "") in _START_A_PROCESS)
         return any(re.search(r"\bpip3?\b", ast.unparse(call)) for call in started)
 
     def _nodes(self) -> Iterator[tuple[ast.AST, str]]:
-        for part in (part for parts in self.graph.parts.values() for part in parts):
-            for statement in (statement for statement, need in part.needs.items() if need):
-                place = f"{part.prefix}{statement.lineno}"
-                yield from ((node, place) for node in (statement, *expressions_of(statement)))
+        for statement, place in self.graph.statements():
+            yield from ((node, place) for node in (statement, *expressions_of(statement)))
 
     def names_used(self) -> dict[str, str]:
         """Return dotted names such as ``numpy.float``, each with the place of its first use."""
@@ -173,7 +166,7 @@ def read_job(words: tuple[str, ...]) -> Job:
     inline = next((entry.resolve() for entry in entries if _has_inline_metadata(entry)), None)
     return Job(
         graph,
-        with_stated_bounds(read_program(graph), graph),
+        read_program(graph),
         root,
         [folder for folder in (start, *start.parents) if folder.is_relative_to(root)],
         [inline] if inline else declarations_for([start / "_", *graph.files], root),

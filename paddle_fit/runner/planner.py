@@ -179,7 +179,7 @@ class JobPlanner:
 
     @cached_property
     def _interpreters(self) -> list[BasePython]:
-        imported = {line.module.partition(".")[0] for line in self.job.graph.imports}
+        imported = {line.top_level for line in self.job.graph.imports}
         found = candidates(self.context, self.lock, imported)
         able = self.job.pythons
         return [base for base in found if able.contains(str(base.python.version.short))] or found

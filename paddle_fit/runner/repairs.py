@@ -44,7 +44,7 @@ class ImportFailure(NamedTuple):
 
     @classmethod
     def absent(cls, line: Import) -> ImportFailure:
-        return cls(line, f"ModuleNotFoundError: No module named {line.module.partition('.')[0]!r}")
+        return cls(line, f"ModuleNotFoundError: No module named {line.top_level!r}")
 
     @property
     def is_absent(self) -> bool:

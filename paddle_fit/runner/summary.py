@@ -82,11 +82,7 @@ def _of_other_packages(planner: JobPlanner, choice: Choice) -> Iterator[Message]
             or change.library
         ):
             yield change.reason
-    tops = {
-        line.module.partition(".")[0]: line
-        for line in reversed(planner.job.unknown)
-        if not line.is_lazy
-    }
+    tops = {line.top_level: line for line in reversed(planner.job.unknown) if not line.is_lazy}
     unknown = [
         f"{top} ({line.place})" for top, line in tops.items() if canonical(top) not in versions
     ]
