@@ -13,7 +13,6 @@ from paddle_fit.diagnosis.check_findings import check_findings, findings_in_plan
 from paddle_fit.diagnosis.fixes import manager_of, with_commands
 from paddle_fit.environment import access, building, fetch, sharing, variants
 from paddle_fit.environment.access import link
-from paddle_fit.environment.building import Builder
 from paddle_fit.environment.check import Check
 from paddle_fit.environment.conda_forge import CondaForge
 from paddle_fit.environment.installed import Distribution, code_of
@@ -37,7 +36,6 @@ from paddle_fit.environment.sync import SyncRequest, apply
 from paddle_fit.environment.vendors import require_replaceable
 from paddle_fit.environment.verify import to_import_first, verify
 from paddle_fit.errors import BadInput, OperationFailed
-from paddle_fit.index.pip import BuildHost
 from paddle_fit.lockfile.earlier import (
     read_complete_lock,
     require_within_the_lock,
@@ -93,6 +91,12 @@ class Settings(NamedTuple):
     """The environment's folder. It is made if it is missing."""
     libraries: Sequence[str] = ()
     """Native libraries to supply if the system lacks them, besides those that are known."""
+    ask: bool = True
+    """False if the user has seen the plan already, and agreed to it."""
+
+    @property
+    def may_hardlink(self) -> bool:
+        return self.hardlink and not self.copy
 
 
 class Installation(NamedTuple):
@@ -170,7 +174,7 @@ def _install_in_folder(given: Recipe, reporter: Reporter, settings: Settings) ->
     if settings.dry_run:
         reporter.propose(Proposal(plan, changes.lines(), 0, str(folder)))
         return Installation(plan, changes, dry_run=True)
-    conda_forge = CondaForge(options, reporter, settings.hardlink)
+    conda_forge = CondaForge(options, reporter, settings.may_hardlink)
     python = make_environment(folder, interpreter, conda_forge)
     return install(given.options._replace(python=python), reporter, given.names, settings)
 
@@ -202,7 +206,7 @@ def change_environment(
     is_exact = bool(settings.lock_file) or any(line.hashes for line in inputs.requirements)
     problem = variants.keep_full_variants(problem, sources, inventory.own, is_exact=is_exact)
     destination = _destination(context, inputs, inventory, settings, surplus)
-    prepared = prepare(problem, sources, destination, dry_run=settings.dry_run)
+    prepared = prepare(problem, sources, destination, dry_run=settings.dry_run, ask=settings.ask)
     installation = Installation(prepared.plan, prepared.changes, settings.dry_run)
     if prepared.changes.additions and (manager := manager_of(inventory)):
         context.reporter.warn(Message("install.managed", tool=manager.tool))
@@ -211,9 +215,8 @@ def change_environment(
 
     # Sync.
     sharing.keep_altered(shared, prepared.changes.removals, context.reporter)
-    native = _native_libraries(prepared, context, settings)
-    linked = _sync(prepared, present, sources, settings, native)
-    if not settings.hardlink or settings.copy:
+    linked = _sync(prepared, context, present, sources, settings)
+    if not settings.may_hardlink:
         sharing.unshare(shared, context.reporter)
     installation = installation._replace(applied=True, linked=linked)
 
@@ -364,8 +367,8 @@ def _destination(
 
     by_ourselves = building.installer_named(settings.installer) == building.AUTO
     fetcher = fetch.unpacked if by_ourselves else fetch.in_any_form
-    hardlink = settings.hardlink and not settings.copy
-    return Destination(Path(context.environment.prefix), fetcher, checked_changes, hardlink)
+    prefix = Path(context.environment.prefix)
+    return Destination(prefix, fetcher, checked_changes, settings.may_hardlink)
 
 
 def _native_libraries(prepared: Prepared, context: Context, settings: Settings) -> list[str]:
@@ -380,7 +383,7 @@ def _native_libraries(prepared: Prepared, context: Context, settings: Settings) 
     if not (cuda or libraries):
         return []
     prefix = site / _NATIVE_FOLDER
-    conda_forge = CondaForge(context.options, context.reporter, settings.hardlink)
+    conda_forge = CondaForge(context.options, context.reporter, settings.may_hardlink)
     try:
         conda_forge.provide(prefix, [*cuda, *packages_with(libraries, "conda")])
     except OperationFailed as failure:  # The check shows whether they are missed.
@@ -394,15 +397,10 @@ def _native_libraries(prepared: Prepared, context: Context, settings: Settings) 
 
 
 def _sync(
-    prepared: Prepared,
-    inventory: Inventory,
-    sources: Sources,
-    settings: Settings,
-    native: Sequence[str],
+    prepared: Prepared, context: Context, inventory: Inventory, sources: Sources, settings: Settings
 ) -> int:
     """Exchange the packages and link the libraries. Return how many are linked."""
     plan, changes, files = prepared
-    environment = inventory.environment
     forced = (
         settings.replace_libraries
         and plan.supply is Supply.DECLARED
@@ -411,31 +409,16 @@ def _sync(
     arguments = [
         *dict.fromkeys([*plan.link_arguments, *(plan.nvidia_packages if forced else ())]),
         *(f"--from={os.path.abspath(folder)}" for folder in settings.link_from),
-        *native,
+        *_native_libraries(prepared, context, settings),
     ]
     if not any(changes):
-        return link(environment, arguments)
+        return link(context.environment, arguments)
     if changes.additions:
         sources.reporter.notice(Message("install.installing", count=len(changes.additions)))
-    planned = {release.name for release in plan.releases}
-    staying = [
-        package
-        for package in inventory.own
-        if package.release.name in planned or package not in changes.removals
-    ]
-    change = SyncRequest(
-        plan=plan,
-        changes=changes,
-        files=files or {},
-        planned_against=inventory.own,
-        editables=sources.inputs.editables,
-        link_arguments=arguments,
-        installer=building.installer_named(settings.installer),
-        hardlink=settings.hardlink and not settings.copy,
-        folder_owners=variants.owners(plan, staying),
-    )
-    host = BuildHost(sources.http, environment, lambda: environment)
-    return apply(change, environment, Builder(host, sources.reporter))
+    installer = building.installer_named(settings.installer)
+    hardlink = settings.may_hardlink
+    change = SyncRequest(plan, changes, files or {}, inventory, sources, installer, hardlink)
+    return apply(change, arguments)
 
 
 def _relied_on(context: Context, inputs: Inputs, inventory: Inventory) -> list[str | Path]:

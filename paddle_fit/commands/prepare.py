@@ -20,8 +20,8 @@ from paddle_fit.environment.pythons import make_environment
 from paddle_fit.errors import BadInput, BuildFailed, NothingFits, PaddleFitError
 from paddle_fit.lockfile.record import with_absolute_paths
 from paddle_fit.machine.interpreter import Environment, probe_environment, python_in
-from paddle_fit.messages import Message, Words
-from paddle_fit.model.events import Advance, Reporter
+from paddle_fit.messages import Message
+from paddle_fit.model.events import Reporter
 from paddle_fit.model.problem import Origin, prefer
 from paddle_fit.planning.context import Context, connect
 from paddle_fit.planning.problems import problem_for
@@ -163,25 +163,6 @@ class _Obstacle(NamedTuple):
     error: PaddleFitError
 
 
-class _AfterConfirmation(Reporter):
-    """Passes on the progress of a plan that the user has seen, with its warnings, and agreed to."""
-
-    def __init__(self, shown: Reporter) -> None:
-        super().__init__()
-        self._shown = shown
-
-    def notice(self, message: Words) -> None:
-        self._shown.notice(message)
-
-    def show_warning(self, message: Words) -> None:
-        self._shown.warn(message)
-
-    @contextmanager
-    def progress(self, label: Words, total_bytes: int | None) -> Iterator[Advance]:
-        with self._shown.progress(label, total_bytes) as advance:
-            yield advance
-
-
 class _EnvironmentMaker:
     """Makes an environment, or changes the user's, until the program's imports work in it."""
 
@@ -246,7 +227,6 @@ class _EnvironmentMaker:
             python = make_environment(folder, choice.interpreter, conda_forge)
         environment = probe_environment(python)
         return context._replace(
-            reporter=_AfterConfirmation(self._reporter) if self._is_new else self._reporter,
             group=context.group.replacing(
                 python=environment.python, gpus=choice.plan.group.oldest.gpus
             ),
@@ -259,6 +239,7 @@ class _EnvironmentMaker:
             hardlink=not self._env,
             lock_file=self._planner.lock,
             verify=verify,
+            ask=not self._is_new,
             env=context.environment.prefix,
             libraries=[change.library for change in choice.amendments],
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 from paddle_fit._util.files import exclusive, is_writable
 from paddle_fit._util.processes import run, script, signals_deferred
 from paddle_fit.environment.installed import Layout, distributions_in
-from paddle_fit.environment.transaction import Transaction
+from paddle_fit.environment.transaction import NEW, Transaction
 from paddle_fit.errors import BadInput, OperationFailed
 from paddle_fit.machine.interpreter import Environment
 from paddle_fit.messages import Message
@@ -73,18 +73,18 @@ def _set_aside(folder: Path, reporter: Reporter) -> None:
 
 def _recover(environment: Environment, transaction: Transaction, reporter: Reporter) -> None:
     try:
-        recovery = transaction.recover()
+        journal, lost = transaction.recover()
     except ValueError:
         _set_aside(transaction.folder, reporter)
         return
-    if recovery.link_arguments:
+    if journal.keep == NEW:
         with suppress(OperationFailed):  # Later work may have removed what was to be linked.
-            link(environment, recovery.link_arguments)
-    reporter.notice(
-        Message("change.finished-first") if recovery.finished else Message("change.put-back")
-    )
-    if recovery.lost:
-        reporter.warn(Message("change.lost", names=recovery.lost))
+            link(environment, journal.link_arguments)
+        reporter.notice(Message("change.finished-first"))
+    else:
+        reporter.notice(Message("change.put-back"))
+    if lost:
+        reporter.warn(Message("change.lost", names=lost))
 
 
 def _warn_of_conflicts(environment: Environment, reporter: Reporter) -> None:

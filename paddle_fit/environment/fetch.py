@@ -188,18 +188,11 @@ class Downloads:
                     Message("change.no-space", needed=int(amount), folder=folder, free=free)
                 )
 
-    def fetch(
-        self,
-        label: Words,
-        reporter: Reporter,
-        on_arrival: Callable[[Link, Fetched], None] = lambda *_: None,
-    ) -> Mapping[Link, Fetched]:
-        """Fetch all files, the largest first. ``on_arrival`` runs while others are coming."""
+    def fetch(self, label: Words, reporter: Reporter) -> Mapping[Link, Fetched]:
+        """Fetch all files, the largest first."""
 
         def fetch_one(link: Link) -> Fetched:
-            file = self._fetcher(self._http, link, advance)
-            on_arrival(link, file)
-            return file
+            return self._fetcher(self._http, link, advance)
 
         largest_first = sorted(self._sizes, key=lambda link: -self._sizes[link])
         count = sum(size >= LARGE for size in self._sizes.values())

@@ -21,7 +21,7 @@ from paddle_fit._util.files import at_any_length, write_atomically
 from paddle_fit.machine.interpreter import Environment
 from paddle_fit.matrix.merging import inspected
 from paddle_fit.matrix.naming import cuda_and_cudnn_of
-from paddle_fit.matrix.snapshot import build_from_json, build_to_json
+from paddle_fit.matrix.snapshot import build_from_json
 from paddle_fit.messages import Message
 from paddle_fit.model.build import (
     CPU_PROJECT,
@@ -219,10 +219,6 @@ def distributions_in(folders: Iterable[Path]) -> list[Distribution]:
         if not info.name.startswith(("~", "."))
     )
     return list(filter(None, map(read_distribution, infos)))
-
-
-def receipt_for(build: Build, file: WheelFile) -> str:
-    return json.dumps({"build": build_to_json(build._replace(files=(file,)))})
 
 
 class InstalledPaddle:

@@ -104,12 +104,12 @@ class Destination(NamedTuple):
 class Prepared(NamedTuple):
     plan: Plan
     changes: Changes
-    files: Mapping[Link, fetch.Fetched] | None
+    files: Mapping[Link, Fetched] | None
     """None in a dry run, or if the user said no."""
 
 
 def prepare(
-    problem: Problem, sources: Sources, destination: Destination, *, dry_run: bool
+    problem: Problem, sources: Sources, destination: Destination, *, dry_run: bool, ask: bool = True
 ) -> Prepared:
     """Plan, ask and fetch. If measuring Paddle changes the plan, ask the user again."""
     approved = None
@@ -123,41 +123,32 @@ def prepare(
         downloads = fetch.Downloads(sources.http, links, destination.fetcher)
         if (plan.build.key, changes.lines()) != approved:
             downloads.require_space(destination.folder, hardlink=destination.hardlink)
-            if any(changes):
+            is_a_question = ask and any(changes)
+            if is_a_question:
                 place = str(destination.folder)
                 reporter.propose(Proposal(plan, changes.lines(), downloads.bytes_missing, place))
-            if dry_run or (any(changes) and not reporter.confirm()):
+            if dry_run or (is_a_question and not reporter.confirm()):
                 return Prepared(plan, changes, None)
             approved = (plan.build.key, changes.lines())
-        if (files := _fetch_and_measure(plan, downloads, sources)) is not None:
+        try:
+            files = downloads.fetch(Message("install.downloading"), reporter)
+        except NetworkError as error:
+            raise with_hosts_hint(error, plan) from None
+        paddle = next(release.links[0] for release in plan.releases if release.name in PROJECTS)
+        if paddle in files and plan.build.is_gpu and not plan.file.measured:
+            sources.builds.record([(plan.build, plan.file, _measure(files[paddle], paddle))])
+        else:
             demands.require_matching(changes.additions, files)
             return Prepared(plan, changes, files)
+
+
+def _measure(wheel: Fetched, link: Link) -> Inspection:
+    if isinstance(wheel, Unpacked):
+        return measure(wheel)
+    return measure(Archive(LocalBlob(wheel.path), link.filename))
 
 
 def with_hosts_hint(error: NetworkError, plan: Plan) -> NetworkError:
     if plan.build.source == PADDLE_SOURCE:
         error.add_hint(Message("advice.other-hosts"))
     return error
-
-
-def _fetch_and_measure(
-    plan: Plan, downloads: fetch.Downloads, sources: Sources
-) -> Mapping[Link, fetch.Fetched] | None:
-    """Fetch the files. Return None if Paddle was measured only now, so that the plan is stale."""
-    paddle = next(release.links[0] for release in plan.releases if release.name in PROJECTS)
-    found: list[Inspection] = []
-
-    def measure_paddle(link: Link, wheel: fetch.Fetched) -> None:
-        if link == paddle and plan.build.is_gpu and not plan.file.measured:
-            if isinstance(wheel, Unpacked):
-                found.append(measure(wheel))
-            else:
-                found.append(measure(Archive(LocalBlob(wheel.path), link.filename)))
-
-    try:
-        files = downloads.fetch(Message("install.downloading"), sources.reporter, measure_paddle)
-    except NetworkError as error:
-        raise with_hosts_hint(error, plan) from None
-    finally:
-        sources.builds.record([(plan.build, plan.file, inspection) for inspection in found])
-    return None if found else files

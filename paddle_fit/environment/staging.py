@@ -22,8 +22,9 @@ def _sites_below(root: Path) -> Iterator[Path]:
             yield Path(folder)
 
 
-def adopt(root: Path, layout: Layout, transaction: Transaction) -> list[PackageFiles]:
+def adopt(root: Path, transaction: Transaction) -> list[PackageFiles]:
     """Take over, by their RECORDs, the packages that an installer has laid out below ``root``."""
+    layout = transaction.layout
     staged = transaction.files(NEW)
     packages = []
     for package in distributions_in(list(_sites_below(root))):

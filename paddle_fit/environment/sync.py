@@ -9,7 +9,7 @@ import pkgutil
 import re
 import sys
 import zipfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -28,14 +28,14 @@ from paddle_fit.environment.installed import (
     add_to_info,
     distributions_in,
     read_distribution,
-    receipt_for,
 )
-from paddle_fit.environment.inventory import Changes, in_pips_order
+from paddle_fit.environment.inventory import Changes, Inventory, in_pips_order
 from paddle_fit.environment.placing import place
 from paddle_fit.environment.transaction import NEW, OLD, Journal, PackageFiles, Transaction
 from paddle_fit.environment.vendors import require_one_paddle
 from paddle_fit.errors import OperationFailed
-from paddle_fit.machine.interpreter import Environment
+from paddle_fit.index.pip import BuildHost
+from paddle_fit.matrix.snapshot import build_to_json
 from paddle_fit.messages import Message
 from paddle_fit.messages.credentials import without_credentials
 from paddle_fit.model.build import PROJECTS, RECEIPT
@@ -45,6 +45,7 @@ from paddle_fit.model.plan import Plan
 from paddle_fit.model.release import Release
 from paddle_fit.model.target import markers
 from paddle_fit.model.urls import Link
+from paddle_fit.planning.sources import Sources
 from paddle_fit.wheel.unpacked import Unpacked
 
 
@@ -52,14 +53,12 @@ class SyncRequest(NamedTuple):
     plan: Plan
     changes: Changes
     files: Mapping[Link, Fetched]
-    planned_against: Sequence[Distribution]
-    """The environment's own packages when the plan was made."""
-    editables: Collection[str]
-    link_arguments: Sequence[str]
+    inventory: Inventory
+    """The environment as it was when the plan was made."""
+    sources: Sources
     installer: str
     hardlink: bool
     """Whether large libraries may be hard links to the cache."""
-    folder_owners: variants.Owners
 
 
 def _batches(archives: Sequence[Path]) -> Iterator[list[Path]]:
@@ -80,17 +79,20 @@ def _batches(archives: Sequence[Path]) -> Iterator[list[Path]]:
 
 
 def _lay_out(
-    change: SyncRequest, environment: Environment, builder: Builder, transaction: Transaction
+    change: SyncRequest, owners: variants.Owners, transaction: Transaction
 ) -> list[PackageFiles]:
+    environment = change.inventory.environment
+    host = BuildHost(change.sources.http, environment, lambda: environment)
+    builder = Builder(host, change.sources.reporter)
     # A new name each time, in case a killed run's pip is still writing to its own.
     scratch = transaction.folder / os.urandom(4).hex()
     (scratch / "wheels").mkdir(parents=True)
     releases = in_pips_order(change.plan, change.changes.additions)
-    releases.sort(key=lambda release: not variants.gives_way(release.name, change.folder_owners))
+    releases.sort(key=lambda release: not variants.gives_way(release.name, owners))
     archives = []
     for release in releases:
         wheel = change.files.get(release.links[0])
-        if release.name in change.editables:
+        if release.name in change.sources.inputs.editables:
             builder.editable(release, environment, scratch / "editables")
             continue
         if wheel is None or not release.is_wheel:
@@ -102,10 +104,9 @@ def _lay_out(
     roots = [transaction.files(NEW)]
     for batch in _batches(archives):
         roots.append(scratch / str(len(roots)))
-        building.install_below(roots[-1], change.installer, batch, environment, builder.pip)
+        building.install_below(roots[-1], change.installer, batch, environment, host.pip)
     roots.append(scratch / "editables")
-    layout = Layout(environment)
-    return [package for root in roots for package in staging.adopt(root, layout, transaction)]
+    return [package for root in roots for package in staging.adopt(root, transaction)]
 
 
 def _origin(release: Release, file: Fetched | None) -> dict[str, object]:
@@ -130,14 +131,14 @@ def _annotate(
     for release in change.changes.additions:
         info = infos[release.name]
         file = change.files.get(release.links[0])
-        if not (release.is_wheel or release.name in PROJECTS) and (
-            built := read_distribution(info)
-        ):
+        was_built = not (release.is_wheel or release.name in PROJECTS)
+        if was_built and (built := read_distribution(info)):
             _require_as_planned(change.plan, release, built)
         if file and release.name in PROJECTS:
             wheel = change.plan.file._replace(sha256=file.sha256)
-            add_to_info(info, RECEIPT, receipt_for(change.plan.build, wheel))
-        elif release.direct and release.name not in change.editables:
+            build = change.plan.build._replace(files=(wheel,))
+            add_to_info(info, RECEIPT, json.dumps({"build": build_to_json(build)}))
+        elif release.direct and release.name not in change.sources.inputs.editables:
             add_to_info(info, "direct_url.json", json.dumps(_origin(release, file)))
 
 
@@ -160,12 +161,8 @@ def _require_as_planned(plan: Plan, release: Release, built: Distribution) -> No
 
 def _require_unchanged(layout: Layout, planned_against: Sequence[Distribution]) -> None:
     if others := set(distributions_in(layout.sites)) ^ set(planned_against):
-        raise OperationFailed(
-            Message(
-                "change.changed-meanwhile",
-                names=sorted({package.release.name for package in others}),
-            )
-        )
+        names = sorted({package.release.name for package in others})
+        raise OperationFailed(Message("change.changed-meanwhile", names=names))
 
 
 def _import_everything_now() -> None:
@@ -177,24 +174,26 @@ def _import_everything_now() -> None:
                     import_module(module.name)
 
 
-def apply(change: SyncRequest, environment: Environment, builder: Builder) -> int:
+def apply(change: SyncRequest, link_arguments: Sequence[str]) -> int:
     """Make the change. Return how many libraries are linked."""
+    environment = change.inventory.environment
+    owners = variants.owners_after(change.plan, change.changes, change.inventory.own)
     layout = Layout(environment)
     transaction = Transaction(layout)
     try:
-        arriving = _lay_out(change, environment, builder, transaction)
+        arriving = _lay_out(change, owners, transaction)
         _annotate(change, arriving, transaction)
         require_one_paddle(arriving, layout)
         staged = transaction.files(NEW)
-        arriving, displaced = variants.keep_only(change.folder_owners, arriving, layout, staged)
+        arriving, displaced = variants.keep_only(owners, arriving, layout, staged)
         leaving = staging.leaving(layout, change.changes.removals, arriving, staged, displaced)
-        _require_unchanged(layout, change.planned_against)
+        _require_unchanged(layout, change.inventory.own)
         if change.changes.removals and Path(environment.prefix).samefile(sys.prefix):
             _import_everything_now()
         with signals_deferred():
-            _commit(transaction, Journal(OLD, leaving, arriving, change.link_arguments))
+            _commit(transaction, Journal(OLD, leaving, arriving, link_arguments))
             try:
-                return link(environment, change.link_arguments)
+                return link(environment, link_arguments)
             finally:
                 transaction.close()
     except OSError as error:

@@ -44,17 +44,6 @@ class Journal(NamedTuple):
     new: Sequence[PackageFiles]
     link_arguments: Sequence[str] = ()
 
-    def side(self, name: str) -> Sequence[PackageFiles]:
-        return self.old if name == OLD else self.new
-
-
-class Recovery(NamedTuple):
-    finished: bool
-    """Whether the change was carried through, and not taken back."""
-    lost: Sequence[str] = ()
-    """Packages that could not be made whole, and are gone."""
-    link_arguments: Sequence[str] = ()
-
 
 def move(source: Path, target: Path) -> None:
     """Move a file or a folder. The target appears whole or not at all."""
@@ -154,7 +143,7 @@ def remove_files(root: Path, names: Iterable[str], layout: Layout) -> None:
 
 class Transaction:
     def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+        self.layout = layout
         self._root = layout.root
         self.folder = layout.sites[0] / WORK_FOLDER
         self._journal = self.folder / "journal"
@@ -176,19 +165,15 @@ class Transaction:
         )
 
     def _read(self) -> Journal:
-        stored = json.loads(self._journal.read_bytes())
-        sides = [[PackageFiles(*row) for row in stored[side]] for side in (OLD, NEW)]
-        names = [
-            name
-            for side in sides
-            for package in side
-            for name in (*package.files, package.info or "")
-        ]
-        if stored["format"] != FORMAT or any(
-            os.path.isabs(name) or ".." in name.split(os.sep) for name in names
-        ):
-            raise ValueError("not a journal of this format")
-        return Journal(stored["keep"], sides[0], sides[1], stored["link_arguments"])
+        with suppress(KeyError, TypeError, AttributeError):
+            stored = json.loads(self._journal.read_bytes())
+            old = [PackageFiles(*row) for row in stored[OLD]]
+            new = [PackageFiles(*row) for row in stored[NEW]]
+            names = (name for package in old + new for name in (*package.files, package.info or ""))
+            leads_out = any(os.path.isabs(name) or ".." in name.split(os.sep) for name in names)
+            if stored["format"] == FORMAT and not leads_out:
+                return Journal(stored["keep"], old, new, stored["link_arguments"])
+        raise ValueError("not a journal of this format")
 
     def _move_out(self, side: str, packages: Sequence[PackageFiles]) -> None:
         for package in packages:
@@ -200,7 +185,7 @@ class Transaction:
             if not is_there(held) and is_there(self._root / name):
                 with _optional_if_bytecode(held):
                     move(self._root / name, held)
-        _remove_empty_folders(self._root, names, self._layout)
+        _remove_empty_folders(self._root, names, self.layout)
 
     def _show(self, side: str, packages: Iterable[PackageFiles]) -> None:
         for package in packages:
@@ -209,10 +194,7 @@ class Transaction:
                 move(held, self._root / package.info)
 
     def commit(self, journal: Journal) -> None:
-        """Make the change, or raise and leave the environment as it was.
-
-        Call ``close`` afterwards.
-        """
+        """Make the change, or raise and leave all as it was. Call ``close`` afterwards."""
         self._write(journal._replace(keep=OLD))
         try:
             self._move_out(OLD, journal.old)
@@ -229,23 +211,23 @@ class Transaction:
             self.close()
             raise
 
-    def recover(self) -> Recovery:
-        """Complete the side that the journal names. Raises ``ValueError`` if it is unreadable."""
-        try:
-            journal = self._read()
-        except (KeyError, TypeError, AttributeError) as fault:
-            raise ValueError(fault) from None
+    def recover(self) -> tuple[Journal, list[str]]:
+        """Complete the side that the journal names. Raise ``ValueError`` if it is unreadable.
+
+        Return the journal, and the packages that could not be made whole and are gone.
+        """
+        journal = self._read()
         side = journal.keep
-        packages = journal.side(journal.keep)
+        packages = journal.old if side == OLD else journal.new
         hidden = [
             package for package in packages if not package.info or self.info(side, package).exists()
         ]
-        visible = distributions_in(self._layout.sites)
+        visible = distributions_in(self.layout.sites)
         ours = {package.info for package in packages} - {package.info for package in hidden}
         later = {
             slot_of(other.release.name)
             for other in visible
-            if self._layout.name_of(other.info) not in ours
+            if self.layout.name_of(other.info) not in ours
         }
         superseded = [
             package for package in hidden if package.info and slot_of(package.name) in later
@@ -256,18 +238,14 @@ class Transaction:
         kept = [package for package in hidden if package not in superseded and package not in lost]
         dropped = {name for package in (*superseded, *lost) for name in package.files}
         dropped -= {name for package in kept for name in package.files}
-        remove_files(self.files(side), dropped, self._layout)
+        remove_files(self.files(side), dropped, self.layout)
         claimed = {
-            self._layout.name_of(file) for other in visible for file in files_of(other.info) or ()
+            self.layout.name_of(file) for other in visible for file in files_of(other.info) or ()
         }
-        remove_files(self._root, dropped - claimed, self._layout)
+        remove_files(self._root, dropped - claimed, self.layout)
         _merge(self.files(side), self._root, skip_existing=True)
         self._show(side, kept)
-        return Recovery(
-            side == NEW,
-            [package.name for package in lost],
-            journal.link_arguments if side == NEW else (),
-        )
+        return journal, [package.name for package in lost]
 
     def _incomplete(
         self, side: str, packages: Iterable[PackageFiles], all_packages: Collection[PackageFiles]

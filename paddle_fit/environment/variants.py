@@ -18,7 +18,7 @@ from packaging.version import Version
 
 from paddle_fit._util import facts
 from paddle_fit.environment.installed import Distribution, Layout, distributions_in, recorded_files
-from paddle_fit.environment.inventory import in_pips_order
+from paddle_fit.environment.inventory import Changes, in_pips_order
 from paddle_fit.environment.libraries import loaded_by
 from paddle_fit.environment.staging import names_in
 from paddle_fit.environment.transaction import PackageFiles, remove_files
@@ -161,13 +161,16 @@ def _owner(family: Family, plan: Plan, own: Sequence[Distribution]) -> str | Non
     return plain.name
 
 
-def owners(plan: Plan, own: Sequence[Distribution]) -> Owners:
-    return {name: family for family in _FAMILIES if (name := _owner(family, plan, own))}
+def owners_after(plan: Plan, changes: Changes, own: Sequence[Distribution]) -> Owners:
+    planned = plan.versions
+    staying = [old for old in own if old.release.name in planned or old not in changes.removals]
+    return {name: family for family in _FAMILIES if (name := _owner(family, plan, staying))}
 
 
 def warn_of_losses(plan: Plan, own: Sequence[Distribution], reporter: Reporter) -> None:
-    for name, family in owners(plan, own).items():
-        if name in family.plain and (full := _intact_full(family, plan, own)):
+    for family in _FAMILIES:
+        name = _owner(family, plan, own)
+        if name and name in family.plain and (full := _intact_full(family, plan, own)):
             reporter.warn(
                 Message(
                     "install.variant-replaced",
