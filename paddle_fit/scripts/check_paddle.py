@@ -13,7 +13,7 @@ import traceback
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Iterator  # noqa: F401
+    from typing import Any, Iterator  # noqa: F401
 
 MARK = "paddle-fit-check "
 programs = __import__("check_programs")
@@ -60,7 +60,7 @@ class Operations(object):
             self.guard.__enter__()
             self.tensor, self.matmul = fluid.dygraph.to_variable, fluid.layers.matmul
             self.total, self.conv = fluid.layers.reduce_sum, self._conv_of_paddle_1
-            self.fill = lambda: fluid.layers.fill_constant([3], "float32", 7)
+            self.fill = lambda: fluid.layers.fill_constant([3], "float32", 7)  # type: Any
         else:
             paddle.set_device(device)
             self.tensor, self.matmul = paddle.to_tensor, paddle.matmul
@@ -76,8 +76,8 @@ class Operations(object):
         return layer(image)
 
 
-def compute(device):
-    # type: (str) -> None
+def single_operations(device):
+    # type: (str) -> Iterator[tuple[str, Any, list[int]]]
     import numpy as np
 
     ops = Operations(device)
@@ -88,20 +88,12 @@ def compute(device):
     place = str(getattr(a, "place", device))
     if device != "cpu" and "gpu" not in place.lower() and "cuda" not in place.lower():
         emit(device=device, test="placement", ok=False, place=place)
-    tests = [
-        ("numpy round trip", lambda: a, [1, 2, 3, 4, 5, 6]),
-        ("fill", ops.fill, [7, 7, 7]),
-        ("elementwise", lambda: a * a + a, [2, 6, 12, 20, 30, 42]),
-        ("reduction", lambda: ops.total(a), [21]),
-        ("matrix product", lambda: ops.matmul(a, ops.tensor(right)), PRODUCT),
-        (
-            "convolution",
-            lambda: ops.conv(ops.tensor(image), ops.tensor(kernel)),
-            CONVOLVED,
-        ),
-    ]  # type: list[tuple[str, Callable[[], Any], list[int]]]
-    for name, operation, expected in tests:
-        compare(device, name, np.array(operation().numpy()).ravel().tolist(), expected)
+    yield "numpy round trip", a.numpy(), [1, 2, 3, 4, 5, 6]
+    yield "fill", ops.fill().numpy(), [7, 7, 7]
+    yield "elementwise", (a * a + a).numpy(), [2, 6, 12, 20, 30, 42]
+    yield "reduction", ops.total(a).numpy(), [21]
+    yield "matrix product", ops.matmul(a, ops.tensor(right)).numpy(), PRODUCT
+    yield "convolution", ops.conv(ops.tensor(image), ops.tensor(kernel)).numpy(), CONVOLVED
 
 
 def compare(device, test, values, expected):
@@ -316,9 +308,9 @@ def compute_on_gpus():
     # type: () -> None
     count = gpu_count()
     emit(gpus=count)
-    for index in range(count):
-        with reporting_busy("gpu:%d" % index):
-            compute("gpu:%d" % index)
+    for device in ["gpu:%d" % index for index in range(count)]:
+        with reporting_busy(device):
+            report(device, single_operations(device))
 
 
 def check_cudnn():
@@ -344,7 +336,7 @@ def run_stage(stage):
         if is_paddle_1():  # It imports Paddle. A traceback quotes the line, so fluid has its own.
             __import__("paddle.fluid")
     elif stage == "cpu":
-        compute("cpu")
+        report("cpu", single_operations("cpu"))
     elif stage == "gpu":
         compute_on_gpus()
     elif stage == "cudnn":

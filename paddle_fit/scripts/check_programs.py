@@ -58,9 +58,8 @@ def training(paddle, device, folder):
 
 def half(paddle, device, folder):
     # type: (Any, str, str) -> Results
-    ask = getattr(
-        getattr(getattr(paddle, "device", None), "cuda", None), "get_device_capability", None
-    )
+    cuda = getattr(getattr(paddle, "device", None), "cuda", None)
+    ask = getattr(cuda, "get_device_capability", None)
     capability = tuple(ask(int(device[4:]))) if ask and device != "cpu" else (0, 0)
     release = tuple(int(part) for part in paddle.__version__.split(".")[:2])
     has_bfloat = capability >= (8, 0) and release >= (2, 5)
@@ -104,16 +103,8 @@ def all_reduce(paddle, count):
     for tensor, communicator in zip(tensors, communicators):
         address, one = ctypes.c_void_p(tensor.data_ptr()), ctypes.c_size_t(1)
         float32, total = 7, 0  # As nccl.h numbers them.
-        call(
-            "ncclAllReduce",
-            address,
-            address,
-            one,
-            float32,
-            total,
-            ctypes.c_void_p(communicator),
-            None,
-        )
+        handle = ctypes.c_void_p(communicator)
+        call("ncclAllReduce", address, address, one, float32, total, handle, None)
     call("ncclGroupEnd")
     for index in range(count):
         paddle.device.cuda.synchronize(index)
@@ -187,11 +178,8 @@ def inference(paddle, device, folder):
 def onednn(paddle, device, folder):
     # type: (Any, str, str) -> Results
     if _can_export(paddle) and paddle.framework.core.is_compiled_with_mkldnn():
-        yield (
-            "exported model with oneDNN",
-            _infer(paddle, device, folder, with_onednn=True),
-            _DOUBLED,
-        )
+        result = _infer(paddle, device, folder, with_onednn=True)
+        yield "exported model with oneDNN", result, _DOUBLED
 
 
 def _detector(folder):
@@ -227,11 +215,8 @@ def _found(boxes):
     import numpy as np
 
     centres = [np.round(np.mean(box, axis=0) / 8) * 8 for box in boxes]
-    return (
-        "text that the detector found",
-        centres,
-        [(_BOX[0] + _BOX[2]) / 2.0, (_BOX[1] + _BOX[3]) / 2.0],
-    )
+    expected = [(_BOX[0] + _BOX[2]) / 2.0, (_BOX[1] + _BOX[3]) / 2.0]
+    return "text that the detector found", centres, expected
 
 
 def paddleocr(module, folder):
