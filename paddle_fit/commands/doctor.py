@@ -44,11 +44,10 @@ class Examination(NamedTuple):
     packages: Sequence[Distribution]
     build: Build | None = None
     check: Check | None = None
-    blames_a_library: bool = False
+    faults: Sequence[Finding] = ()
+    """The findings before their fixes were made into commands, which is what a repair reads."""
     fixed: Sequence[str] = ()
     """The causes that a repair has removed."""
-    to_replace: Reinstall = Reinstall()
-    """The packages at fault, which a repair names so that they may change."""
 
 
 def doctor(options: Options, reporter: Reporter, repair: Settings | None = None) -> Examination:
@@ -57,12 +56,24 @@ def doctor(options: Options, reporter: Reporter, repair: Settings | None = None)
     if repair is None or all(finding.cause in _BEYOND_REPAIR for finding in before.findings):
         return before
     reporter.show_findings(before.findings)
+    reinstalls = [fault.fix for fault in before.faults if isinstance(fault.fix, Reinstall)]
+    paddle = ",".join(fix.paddle for fix in reinstalls if fix.paddle)
     options = _options_for_fixes(context, before.build)
-    options = options._replace(paddle=before.to_replace.paddle or options.paddle)
+    options = options._replace(paddle=paddle or options.paddle)
     if options != context.options:
         context = context_inside(options, reporter)
+    # Naming the packages at fault lets them change.
+    names = InputNames(sorted({name for fix in reinstalls for name in fix.packages}))
+    blames_a_library = any(fault.blames_a_library for fault in before.faults)
+    settings = repair._replace(
+        is_a_repair=True,
+        replace_libraries=blames_a_library and not options.system_cuda,
+        # Another examination follows, but only the check can tell which import must come first.
+        verify=bool(before.check and to_import_first(before.check)),
+    )
     try:
-        _repair(context, before, repair)
+        with environment_locked(context, settings):
+            change_environment(context, read_inputs(context, names), settings)
     except NothingFits as refusal:
         lines = [*refusal.reasons, *refusal.suggestions]
         reporter.notice(Message("finding.cannot-fix", cause=refusal.cause, lines=lines))
@@ -70,18 +81,6 @@ def doctor(options: Options, reporter: Reporter, repair: Settings | None = None)
     after = _examine(context)
     remaining = {finding.cause for finding in after.findings}
     return after._replace(fixed=sorted({finding.cause for finding in before.findings} - remaining))
-
-
-def _repair(context: Context, before: Examination, settings: Settings) -> None:
-    settings = settings._replace(
-        is_a_repair=True,
-        replace_libraries=before.blames_a_library and not context.options.system_cuda,
-        # Another examination follows, but only the check can tell which import must come first.
-        verify=bool(before.check and to_import_first(before.check)),
-    )
-    with environment_locked(context, settings):
-        inputs = read_inputs(context, InputNames(before.to_replace.packages))
-        change_environment(context, inputs, settings)
 
 
 def _unexaminable(inventory: Inventory) -> Finding | None:
@@ -217,19 +216,8 @@ def _examine(context: Context) -> Examination:
     unfit = [fit.build.project for fit in misfits]
     findings += check_findings(check, build, inventory.versions, findings, unfit)
     findings += _known_defects(context, inventory, build, check)
-    reinstalls = [finding.fix for finding in findings if isinstance(finding.fix, Reinstall)]
     sees_no_gpu = not group.gpus or ("cpu" in check.devices and not check.gpu_count)
     if build.is_gpu and sees_no_gpu and not options.names_the_gpus:
         findings.append(no_gpu_finding(group))
-    return Examination(
-        _with_fixes(findings, context, inventory, build),
-        group.on(system),
-        [*packages.values()],
-        build,
-        check,
-        any(finding.blames_a_library for finding in findings),
-        to_replace=Reinstall(
-            tuple(sorted({name for fix in reinstalls for name in fix.packages})),
-            ",".join(fix.paddle for fix in reinstalls if fix.paddle) or None,
-        ),
-    )
+    with_fixes = _with_fixes(findings, context, inventory, build)
+    return Examination(with_fixes, group.on(system), [*packages.values()], build, check, findings)
