@@ -108,39 +108,29 @@ def keep_full_variants(
     to the plain one's version, unless the problem ``is_exact``. One that was overwritten is
     installed again.
     """
-    for family in _FAMILIES:
-        problem = _keeping(family, problem, sources, own, is_exact=is_exact)
-    return problem
-
-
-def _keeping(
-    family: Family,
-    problem: Problem,
-    sources: Sources,
-    own: Sequence[Distribution],
-    *,
-    is_exact: bool,
-) -> Problem:
-    full = _installed_full(family, own, problem.target)
-    installed = problem.installed
-    if not (full and installed and problem.requirements):
-        return problem
-    name = full.release.name
-    unfreed = (other for other in (name, *family.plain) if other not in installed.freed)
-    same_version = dict.fromkeys(unfreed, full.release.version)
-    problem = problem.with_preferences(*prefer(Origin.ENVIRONMENT, same_version))
     quietly = sources._replace(reporter=Reporter())
-    if full.is_local or not (plan := try_plan(problem, quietly)) or _last_of(family.full, plan):
-        return problem
-    better = problem
-    if _is_overwritten(full, family, own):
-        better = better._replace(installed=installed._replace(freed=installed.freed | {name}))
-    plain = _last_of(family.plain, plan)
-    is_apart = plain and plain.version != full.release.version
-    if plain and is_apart and not is_exact and _may_move(full, plain.version, own):
-        moved = UserRequirement(Requirement(f"{name}=={plain.version}"), THE_ENVIRONMENT)
-        better = better._replace(requirements=(*problem.requirements, moved))
-    return better if better is not problem and try_plan(better, quietly) else problem
+    for family in _FAMILIES:
+        full = _installed_full(family, own, problem.target)
+        installed = problem.installed
+        if not (full and installed and problem.requirements):
+            continue
+        name = full.release.name
+        unfreed = (other for other in (name, *family.plain) if other not in installed.freed)
+        same_version = dict.fromkeys(unfreed, full.release.version)
+        problem = problem.with_preferences(*prefer(Origin.ENVIRONMENT, same_version))
+        if full.is_local or not (plan := try_plan(problem, quietly)) or _last_of(family.full, plan):
+            continue
+        better = problem
+        if _is_overwritten(full, family, own):
+            better = better._replace(installed=installed._replace(freed=installed.freed | {name}))
+        plain = _last_of(family.plain, plan)
+        is_apart = plain and plain.version != full.release.version
+        if plain and is_apart and not is_exact and _may_move(full, plain.version, own):
+            moved = UserRequirement(Requirement(f"{name}=={plain.version}"), THE_ENVIRONMENT)
+            better = better._replace(requirements=(*problem.requirements, moved))
+        if better is not problem and try_plan(better, quietly):
+            problem = better
+    return problem
 
 
 def _intact_full(family: Family, plan: Plan, own: Sequence[Distribution]) -> Distribution | None:
