@@ -63,12 +63,11 @@ def prepare(request: Request, reporter: Reporter, settings: Settings) -> Prepare
         environments = ProjectEnvironments(context.http.cache, job.home)
         with environments.held(reporter, needs_the_cache=not env):
             earlier = environments.folders() if env is None else [env]
-            kept = None if settings.save else _reuse(earlier, planner)
-            environment, summary = (
-                (kept, None)
-                if kept
-                else _EnvironmentMaker(planner, environments, env, settings).make()
-            )
+            environment = None if settings.save else _reuse(earlier, planner)
+            summary = None
+            if not environment:
+                maker = _EnvironmentMaker(planner, environments, env, settings)
+                environment, summary = maker.make()
         _warn_of_the_surroundings(job, environment, reporter)
         stamps |= store.stamps_of(planner.inputs(environment.python).files)
     if not settings.save:
@@ -103,6 +102,7 @@ def _to_prove(job: Job) -> dict[str, Import]:
 
 def _reuse(folders: Iterable[Path], planner: JobPlanner) -> Environment | None:
     """Return the first environment that suits the job, and in which its new imports work."""
+    needed = _to_prove(planner.job)
     for folder in folders:
         record = store.record_in(folder)
         with suppress(BadInput, KeyError):  # Its Python is gone, or the inputs refuse it now.
@@ -111,11 +111,7 @@ def _reuse(folders: Iterable[Path], planner: JobPlanner) -> Environment | None:
             inventory = Inventory.of(probe_environment(python))
             if not reuse.suits(record, inventory, planner):
                 continue
-            new = {
-                key: line
-                for key, line in _to_prove(planner.job).items()
-                if key not in record["proven"]
-            }
+            new = {key: line for key, line in needed.items() if key not in record["proven"]}
             failures = repairs.try_imports(python, list(new.values())) if new else []
             if failures and (planner.lock or any(map(_is_unknown, failures))):
                 raise _cannot_start(failures, planner)
@@ -147,14 +143,13 @@ def _cannot_start(failures: Sequence[ImportFailure], planner: JobPlanner) -> Not
         )
         for failure in failures
     ]
-    advice = Message(
-        "run.name-its-project" if any(f.is_absent for f in failures) else "run.try-others"
-    )
-    return NothingFits(
-        Message("run.cannot-start"),
-        reasons[:5],
-        [planner.how_to_renew if planner.lock else advice],
-    )
+    if planner.lock:
+        advice = planner.how_to_renew
+    elif any(failure.is_absent for failure in failures):
+        advice = Message("run.name-its-project")
+    else:
+        advice = Message("run.try-others")
+    return NothingFits(Message("run.cannot-start"), reasons[:5], [advice])
 
 
 class _Obstacle(NamedTuple):
@@ -275,11 +270,10 @@ class _EnvironmentMaker:
         check = done.check
         stages = [failure.stage for failure in check.failures] if check else []
         is_about_others = all(is_program(s) or s.startswith("module:") for s in stages)
+        sees_no_gpu = any(finding.cause == "no-gpu-visible" for finding in done.findings)
         if done.findings:
             self._reporter.show_findings(done.findings)
-        if not is_about_others or any(
-            finding.cause == "no-gpu-visible" for finding in done.findings
-        ):
+        if sees_no_gpu or not is_about_others:
             raise NothingFits(Message("run.check-failed"))
 
     def _repaired(self, choice: Choice, obstacle: _Obstacle, left: int) -> Choice:

@@ -61,7 +61,8 @@ class Choice(NamedTuple):
     def warnings(self) -> list[Message]:
         """The plan's warnings, without those that would surprise only a user of ``install``."""
         on_cpu = Message("caution.cpu-build")
-        return [w for w in self.plan.warnings if w != on_cpu and not isinstance(w, HeldBack)]
+        others = (warning for warning in self.plan.warnings if warning != on_cpu)
+        return [warning for warning in others if not isinstance(warning, HeldBack)]
 
 
 def problems_by_python(
@@ -140,6 +141,7 @@ def _options(problems: ProblemsByPython, home: Version | None) -> list[_Option]:
         lacks = sum(generation <= latest for generation in first_in)
         native = [key for key, fit in fits.items() if fit.build.is_gpu != lacks_gpu]
         apart = abs(generation_of(series) - generation_of(own))
+        # Having the program's names counts most, then its generation, then the kind of device.
         key = (lacks > 0, apart, lacks, not native, series_distance(series, own))
         options[key] = _Option(series, lacks_gpu and not native, native or list(fits))
     return [options[key] for key in sorted(options)]
@@ -284,7 +286,10 @@ def choose(
     *,
     may_concede: bool,
 ) -> Choice:
-    """Return the Paddle nearest to ``home`` that runs here, with its Python, or raise."""
+    """Return the Paddle that runs here and is nearest to ``home``, the program's own release.
+
+    If there is none, give up the user's pins one by one where ``may_concede``, and then raise.
+    """
     while True:
         now = {key: (amended(p, amendments), sources) for key, (p, sources) in problems.items()}
         with ExitStack() as stack:

@@ -82,10 +82,9 @@ def era_of(
     program: Program, commits: GitHistory | None, pinned: date | None, folders: Iterable[Path]
 ) -> Era:
     """Go by git, else by the pins or the README, within the years that the code's names allow."""
-    day, evidence = date.today(), Message("era.today")
     history = commits.day if commits and not commits.is_cut_short else None
-    if commits:
-        day, evidence = commits.day, Message("era.shallow")
+    day = commits.day if commits else date.today()
+    evidence = Message("era.shallow") if commits else Message("era.today")
     named, or_later, document = max(_named_in_documents(folders), default=(None, False, Path()))
     since, until = _lifetime(CPU_PROJECT, named, named) if named else (date.min, date.max)
     if history:

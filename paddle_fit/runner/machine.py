@@ -50,17 +50,12 @@ def with_python(context: Context, python: Python) -> Context:
 
 def existing_python(folder: Path) -> str | None:
     """Return None if the environment is yet to be made. Refuse a folder with other contents."""
-    python = python_in(folder)
-    names = (
-        set(os.listdir(folder))
-        if folder.is_dir()
-        else {folder.name}
-        if os.path.lexists(folder)
-        else set()
-    )
-    if not python and names - {pythons.OWN_PYTHON}:
+    if python := python_in(folder):
+        return python
+    is_empty = folder.is_dir() and set(os.listdir(folder)) <= {pythons.OWN_PYTHON}
+    if os.path.lexists(folder) and not is_empty:
         raise BadInput(Message("run.not-an-environment", folder=folder))
-    return python
+    return None
 
 
 def candidates(

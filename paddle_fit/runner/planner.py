@@ -52,6 +52,16 @@ from paddle_fit.runner.machine import (
 )
 
 
+def _with_a_paddle_to_try(job: Job, paddle_flag: str | None) -> Job:
+    """Refuse a program whose names no one release has, unless ``--paddle`` says which to try."""
+    if not (refusal := refusal_for(job.program)):
+        return job
+    if paddle_flag:
+        return job._replace(program=job.program.nearest)
+    advice = Message("run.try-anyway", specifier=job.program.paddle.nearest.specifier)
+    raise NothingFits(refusal.cause, refusal.reasons, [advice])
+
+
 class JobPlanner:
     """The working directory must be the job's home."""
 
@@ -83,28 +93,26 @@ class JobPlanner:
         self.declared = cache(self._read_declarations)
         if self.lock and extra:
             raise BadInput(Message("run.lock-is-exact", path=self.lock))
-        if not self.lock and (refusal := refusal_for(job.program)):
-            if not options.paddle:
-                specifier = job.program.paddle.nearest.specifier
-                raise NothingFits(
-                    refusal.cause, refusal.reasons, [Message("run.try-anyway", specifier=specifier)]
-                )
-            self.job = job._replace(program=job.program.nearest)
-        if self.lock and not self.project:  # A table's lock was checked when it was chosen.
-            require_fresh(self.lock, self.context)
-            unread = {*job.declarations}.difference(map(Path.resolve, saved_files(self.lock)))
-            if saved_record(self.lock) and unread:
-                changed = Message("lock.changed-since-saved", files=sorted(unread))
-                raise NothingFits(changed, (), [self.how_to_renew])
+        if not self.lock:
+            self.job = _with_a_paddle_to_try(job, options.paddle)
+        elif not self.project:  # A table's lock was checked when it was chosen.
+            self._require_fresh(self.lock)
+
+    def _require_fresh(self, lock: Path) -> None:
+        """Refuse the lock if its inputs have changed, or if the project has gained one."""
+        require_fresh(lock, self.context)
+        unread = {*self.job.declarations}.difference(map(Path.resolve, saved_files(lock)))
+        if saved_record(lock) and unread:
+            changed = Message("lock.changed-since-saved", files=sorted(unread))
+            raise NothingFits(changed, (), [self.how_to_renew])
 
     @property
     def _stands_alone(self) -> bool:
         """Whether it is a script with its own requirements, of which the lock knows nothing."""
-        script, lock = self.job.inline_script, self.lock_path
-        if script and lock.is_file() and (recipe := recorded(lock)):
-            return script not in map(
-                Path.resolve, (*saved_files(lock), *map(Path, recipe.names.files))
-            )
+        script = self.job.inline_script
+        if script and self.lock_path.is_file() and (recipe := recorded(self.lock_path)):
+            locked_files = (*saved_files(self.lock_path), *map(Path, recipe.names.files))
+            return script not in map(Path.resolve, locked_files)
         return bool(script)
 
     @property
@@ -227,14 +235,14 @@ class JobPlanner:
         learned = [change.bound for change in changes or () if change.name == "python"]
         asked_for = SpecifierSet(",".join(learned)) or self.preferred_pythons(python)
         order = choosing.in_order_of_preference(list(problems), era.day, asked_for)
-        problems = {
-            base: (problems[base][0]._replace(as_of=era.day), problems[base][1]) for base in order
-        }
+        dated = {}
+        for interpreter in order:
+            problem, sources = problems[interpreter]
+            dated[interpreter] = problem._replace(as_of=era.day), sources
         if changes is None:
             changes = self.amendments(self.inputs(python))
-        return choosing.choose(
-            problems, self.kept.get(PADDLE, era.paddle), changes, may_concede=not self.lock
-        )
+        home = self.kept.get(PADDLE, era.paddle)
+        return choosing.choose(dated, home, changes, may_concede=not self.lock)
 
     def choose(self, changes: Sequence[Amendment] | None = None) -> Choice:
         """Use the GPU if there is one. The CPU takes its place only if the user allows that."""
@@ -265,8 +273,7 @@ def _day_of_newest_pin(problem: Problem, sources: Sources) -> date | None:
         def day_of(name: str) -> date | None:
             if name in PROJECTS:
                 return release_days(CPU_PROJECT).get(release_of(str(pins[name])))
-            return next(
-                map(upload_day, catalog.releases(name, SpecifierSet(f"=={pins[name]}"))), None
-            )
+            releases = catalog.releases(name, SpecifierSet(f"=={pins[name]}"))
+            return next(map(upload_day, releases), None)
 
         return max(filter(None, in_parallel(day_of, pins)), default=None)

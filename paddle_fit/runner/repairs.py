@@ -109,16 +109,20 @@ def _packages_in(traceback: str, installed: Mapping[str, object]) -> list[str]:
     return list(dict.fromkeys(filter(None, packages)))
 
 
-def _likely_repairs(
-    failure: ImportFailure, releases: Mapping[str, Release], day: date
-) -> Iterator[Amendment]:
+def _diagnosed_bounds(failure: ImportFailure) -> Iterator[Amendment]:
+    """Yield the bounds that ``diagnose`` would advise for this traceback."""
     for finding in diagnose_log(io.BytesIO(failure.traceback.encode(errors="replace"))).findings:
         fix = finding.fix if isinstance(finding.fix, Reinstall) else Reinstall()
         for text in [CPU_PROJECT + fix.paddle] if fix.paddle else fix.packages:
             if (asked := parse_requirement(text)).specifier:
                 reason = Message("run.cures", requirement=text, error=failure.error)
                 yield Amendment(reason, slot_of(canonical(asked.name)), bound=str(asked.specifier))
-    # Otherwise two packages of different times have met. Move one to the other's, or further.
+
+
+def _moves_in_time(
+    failure: ImportFailure, releases: Mapping[str, Release], day: date
+) -> Iterator[Amendment]:
+    """Suppose that two packages of different times have met: move one to the other's, or beyond."""
     owner = _package_of(missing_name(failure.traceback), releases)
     if "No module named" in failure.error and not owner:
         return
@@ -132,9 +136,8 @@ def _likely_repairs(
     for shift in shifts:
         for position, release in enumerate(parties):
             start = days[1 - position] + shift
-            if abs(start - days[position]) > _SAME_TIME and not release.name.startswith(
-                "paddlepaddle"
-            ):
+            is_far = abs(start - days[position]) > _SAME_TIME
+            if is_far and not release.name.startswith("paddlepaddle"):
                 reason = Message(
                     "run.moves", name=release.name, version=release.version, error=failure.error
                 )
@@ -152,7 +155,8 @@ def for_failed_imports(
     sure = filter(None, (certain_repair(failure.traceback, releases) for failure in failures))
     if distinct := {(change.name, change.library): change for change in sure}:
         yield list(distinct.values())
-    yield from ([change] for change in _likely_repairs(failures[0], releases, day))
+    yield from ([change] for change in _diagnosed_bounds(failures[0]))
+    yield from ([change] for change in _moves_in_time(failures[0], releases, day))
 
 
 def for_failed_build(

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from packaging.version import Version
-
 from paddle_fit._util.cache import digest
 from paddle_fit.environment.inventory import Inventory
 from paddle_fit.model.build import PROJECTS
@@ -52,21 +50,22 @@ def record_for(
 ) -> dict[str, Any]:
     python = inventory.environment.python
     release = inventory.paddle_release
+    lacks = planner.job.program.wanted.lacks_in(release) if release else ()
     return {
         "circumstances": _circumstances(planner, python),
         "is_locked": bool(planner.lock),
         "driver": planner.context.group.oldest.driver.version or (),
         "lines": list(map(_text_of, _lines(planner, python))),
         "amended": [change.name + change.bound for change in changes],
-        "lacks": [lack.name for lack in planner.job.program.wanted.lacks_in(release)]
-        if release
-        else [],
+        "lacks": [lack.name for lack in lacks],
     }
 
 
-def _is_met(line: UserRequirement, versions: Mapping[str, Version], inventory: Inventory) -> bool:
+def _is_met(line: UserRequirement, inventory: Inventory) -> bool:
     asked = line.requirement
-    version = inventory.paddle_release if line.name in PROJECTS else versions.get(line.name)
+    version = (
+        inventory.paddle_release if line.name in PROJECTS else inventory.versions.get(line.name)
+    )
     is_plain = not (asked.url or asked.extras or line.hashes)
     is_within = bool(version and asked.specifier.contains(version, prereleases=True))
     return (is_plain and is_within) or not applies(asked, markers(inventory.environment))
@@ -93,7 +92,7 @@ def suits(record: Mapping[str, Any], inventory: Inventory, planner: JobPlanner) 
     ocr = versions.get("paddleocr")
     return (
         planner.job.pythons.contains(str(python.version.short))
-        and all(_is_met(line, versions, inventory) for line in new_lines)
+        and all(_is_met(line, inventory) for line in new_lines)
         and all(change.is_met_by(versions) for change in new_changes)
         and not program.paddle.lacks_in(release)
         and all(lack.name in record["lacks"] for lack in program.wanted.lacks_in(release))

@@ -46,15 +46,12 @@ def _of_paddle_and_python(planner: JobPlanner, choice: Choice) -> Iterator[Messa
     if plan.uses_gpu:
         yield Message("run.on-gpu", gpus=dict.fromkeys(target.gpus), driver=target.driver)
     else:
-        yield Message(
-            "run.on-cpu", why=Message("run.cpu-allowed") if target.gpus else target.gpu_problem
-        )
+        reason = Message("run.cpu-allowed") if target.gpus else target.gpu_problem
+        yield Message("run.on-cpu", why=reason)
     home = planner.era.paddle
     asked = [line.specifier for line, by in plan.edges if line.name == PADDLE and not by]
-    is_pinned = (
-        any(map(pins_exactly, asked)) or (planner.context.options.paddle or "")[:1].isdigit()
-    )
-    if planner.lock or is_pinned:
+    flag_names_a_release = (planner.context.options.paddle or "")[:1].isdigit()
+    if planner.lock or flag_names_a_release or any(map(pins_exactly, asked)):
         why = Message("run.as-asked")
     elif planner.kept.get(PADDLE) == plan.build.release:
         why = Message("run.as-locked")
@@ -104,6 +101,5 @@ def summary_of(planner: JobPlanner, choice: Choice) -> Summary:
     if built := [release.name for release in plan.releases if not release.is_wheel]:
         reasons.append(Message("run.builds", names=built))
     size = sum(release.links[0].size or 0 for release in plan.releases)
-    return Summary(
-        choice, [*reasons, Message("run.size", count=len(plan.releases), size=size)], libraries
-    )
+    reasons.append(Message("run.size", count=len(plan.releases), size=size))
+    return Summary(choice, reasons, libraries)
