@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.version import Version
@@ -30,11 +31,17 @@ from paddle_fit.runner.store import record_in
 def _findings(traceback: str, python: str, request: Request) -> list[Finding]:
     environment = probe_environment(python)
     shell = shell_for(environment.platform)
+    locked_by = (record_in(Path(environment.prefix)) or {}).get("locked_by")
 
-    def run_with(*more: str) -> Command:
-        given = [word for text in request.extra for word in ("--with", text)]
+    def cure(requirements: Sequence[str], *more: str) -> Command | Message:
+        """Return how to start the program with these requirements and flags added."""
+        if locked_by == "lock":
+            command = Command(("paddle-fit", "lock", *more), shell)
+            declare = Message("run.declare-and-lock", requirements=requirements, command=command)
+            return declare if requirements else command
+        given = ["--save"] if locked_by else []
         given += ["--env", request.env] if request.env else []
-        given += ["--save"] * (record_in(Path(python).parents[1]) or {}).get("is_locked", False)
+        given += [word for text in (*request.extra, *requirements) for word in ("--with", text)]
         words = ("paddle-fit", "run", *flags(request.options), *given, *more, *request.words)
         return Command(words, shell)
 
@@ -43,17 +50,16 @@ def _findings(traceback: str, python: str, request: Request) -> list[Finding]:
         if finding.cause == "cpu-build-installed":  # `run` takes one only if it has no GPU to use.
             fix = Message("run.asks-for-a-gpu")
         elif isinstance(fix, Reinstall):
-            more = [word for text in fix.packages for word in ("--with", text)]
-            fix = run_with(*more, *(("--paddle", fix.paddle) if fix.paddle else ()))
+            fix = cure(fix.packages, *(("--paddle", fix.paddle) if fix.paddle else ()))
         elif isinstance(fix, Remedy):
             fix = Command(("paddle-fit", "doctor", "--fix", "--python", python), shell)
         return finding._replace(fix=fix)
 
     repair = certain_repair(traceback, Inventory.of(environment).versions)
     if repair and repair.name:
-        fix = run_with("--with", repair.name + repair.bound)
+        fix = cure([repair.name + repair.bound])
         if repair.name == "python":
-            fix = run_with("--python-version", f"3.{Version(repair.bound[1:]).minor - 1}")
+            fix = cure((), "--python-version", f"3.{Version(repair.bound[1:]).minor - 1}")
         return [Finding("python-dependency", repair.reason, fix)]
     diagnosis = diagnose_log(io.BytesIO(traceback.encode()), platform=environment.platform)
     return list(map(with_cure, diagnosis.findings))

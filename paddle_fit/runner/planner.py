@@ -92,7 +92,7 @@ class JobPlanner:
         """The versions of an earlier lock, which stay where they still suit."""
         self.declared = cache(self._read_declarations)
         if self.lock and extra:
-            raise BadInput(Message("run.lock-is-exact", path=self.lock))
+            raise BadInput(Message("run.lock-is-exact", path=self.lock), self.how_to_renew)
         if not self.lock:
             self.job = _with_a_paddle_to_try(job, options.paddle)
         elif not self.project:  # A table's lock was checked when it was chosen.
@@ -122,9 +122,15 @@ class JobPlanner:
         return list(map(Path, self.names.files)) or list(every)
 
     @property
+    def locked_by(self) -> str | None:
+        """The command that has made the lock, which is the one to make it again."""
+        if not self.lock:
+            return None
+        return "run" if saved_record(self.lock) else "lock"
+
+    @property
     def how_to_renew(self) -> Message:
-        """The command that has made the lock is the one to make it again."""
-        return Message("run.save-again" if saved_record(self.lock) else "run.lock-again")
+        return Message("run.save-again" if self.locked_by == "run" else "run.lock-again")
 
     def _read_declarations(self, python: Python) -> Declarations:
         context = with_python(self.context, python)

@@ -53,7 +53,7 @@ def record_for(
     lacks = planner.job.program.wanted.lacks_in(release) if release else ()
     return {
         "circumstances": _circumstances(planner, python),
-        "is_locked": bool(planner.lock),
+        "locked_by": planner.locked_by,
         "driver": planner.context.group.oldest.driver.version or (),
         "lines": list(map(_text_of, _lines(planner, python))),
         "amended": [change.name + change.bound for change in changes],

@@ -16,7 +16,8 @@ from paddle_fit.lockfile.saved import KEY, record_of_files, saved_record
 from paddle_fit.lockfile.writing import is_pylock, pylock, requirements_lock
 from paddle_fit.messages import Message
 from paddle_fit.messages.credentials import without_credentials
-from paddle_fit.model.build import CPU_PROJECT
+from paddle_fit.model.build import CPU_PROJECT, PROJECTS
+from paddle_fit.model.dependency import pins_exactly
 from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.options import InputNames, Options, Recipe
 from paddle_fit.model.plan import Plan
@@ -71,10 +72,15 @@ def _options_to_record(given: Options, problem: Problem, answer: Plan) -> Option
     """An old program stays in its time when it is locked again; a new one moves with the times."""
     release = answer.build.release
     is_old = release.major < max(release_days(CPU_PROJECT)).major
+    lines = (
+        line for line in (*problem.requirements, *problem.constraints) if line.name in PROJECTS
+    )
+    is_pinned = any(pins_exactly(line.requirement.specifier) for line in lines)
+    series = "{}.{}".format(*series_of(release)) if is_old and not is_pinned else None
     return given._replace(
         python=None,
         python_version=str(answer.group.python.version.short),
-        paddle=given.paddle or ("{}.{}".format(*series_of(release)) if is_old else None),
+        paddle=given.paddle or series,
         allow_cpu=not answer.uses_gpu,
         as_of=None if problem.as_of == date.today() else str(problem.as_of),
     )

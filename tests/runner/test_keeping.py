@@ -7,6 +7,7 @@ import time
 import pytest
 
 from tests.support.environments import tree
+from tests.support.sentences import has_message
 from tests.support.systems import TAG, only_on_linux, program_in
 from tests.support.wheels import paddle_wheel
 
@@ -96,6 +97,36 @@ def test_saving_again_keeps_what_other_scripts_need_and_the_cure_saves(project):
     project.prepare("--save train.py")
     assert "--save --with pyyaml" in project.run("--save", "eval.py").stderr
     assert project.run("train.py").stdout == "2\n"
+
+
+def test_under_a_lock_of_the_lock_command_the_cure_is_to_lock_again(project):
+    project.publish("pyyaml", "1", files={"yaml.py": ""})
+    project.write({"requirements.txt": "tqdm", "train.py": "exec('import ya' + 'ml')"})
+    assert project.fit("lock --allow-cpu").status == 0
+    assert has_message(project.fit("run --with pyyaml train.py").err, "run.lock-again")
+    assert has_message(
+        project.run("train.py").stderr,
+        "run.declare-and-lock",
+        requirements="pyyaml",
+        command="paddle-fit lock\n",
+    )
+    project.write({"requirements.txt": "tqdm\npyyaml"})
+    assert project.fit("lock").status == project.run("train.py").returncode == 0
+
+
+def test_two_saves_at_once_lose_neither_requirement(project):
+    project.prepare("--save train.py")
+    saves = [project.start("--save", "--with", text, "train.py") for text in ("six", "tqdm==1")]
+    assert [save.communicate() and save.returncode for save in saves] == [0, 0]
+    packages = project.fit("lock --dry-run --json").json["packages"]
+    assert (packages["six"], packages["tqdm"]) == ("1", "1")
+
+
+def test_an_old_programs_pin_on_paddle_can_be_changed(project):
+    project.write({"requirements.txt": "tqdm\npaddlepaddle==2.4.2"})
+    project.prepare("--save train.py")
+    project.write({"requirements.txt": "tqdm\npaddlepaddle==2.6.2"})
+    assert project.fit("lock --json").json["packages"]["paddlepaddle"] == "2.6.2"
 
 
 def test_saving_twice_changes_nothing_and_leaves_the_lock_free_to_move(project):
