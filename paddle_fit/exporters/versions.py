@@ -18,7 +18,7 @@ from paddle_fit.model.dependency import Versions, as_released
 from paddle_fit.model.events import Reporter
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.urls import PYPI_FILES
-from paddle_fit.project.manifest import Table, added_lines, document_at
+from paddle_fit.project.manifest import Table, added_lines, document_at, requirement_in
 from paddle_fit.project.standard import StandardTables
 from paddle_fit.project.uv import conflicts_in
 
@@ -64,13 +64,14 @@ def versions_locked_by(tool: str) -> list[Versions]:
 
 
 def extras_with_paddle(document: Table) -> set[str]:
-    poetry_extras = document.table("tool", "poetry", "extras")
-    named = (
-        key
-        for key in poetry_extras.values
-        if set(map(canonical, poetry_extras.strings(key))) & set(PROJECTS)
-    )
-    return StandardTables(document, Path()).extras_with_paddle | set(map(canonical, named))
+    """Return the extras that require a package of Paddle, in the standard tables or Poetry's."""
+    project = StandardTables(document, Path())
+    poetry = document.table("tool", "poetry", "extras")
+    listed = [(canonical(key), name) for key in poetry.values for name in poetry.strings(key)]
+    for extra in project.extras:
+        requirements = filter(None, map(requirement_in, project.of_extra(extra)))
+        listed += [(extra, requirement.name) for requirement in requirements]
+    return {extra for extra, name in listed if canonical(name) in PROJECTS}
 
 
 def _with_all_parts(fleet: Fleet, document: Table) -> Fleet:

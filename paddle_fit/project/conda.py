@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -105,7 +106,8 @@ def read_environment(text: str, shown: str, folder: Path, selection: Selection) 
             continue
         name, version = split_spec(entry)
         if name == "python":
-            _check_python(version, shown, selection)
+            table = Table({"python": version}, shown, "dependencies")
+            check_python(table, "python", partial(_allows, version), selection)
         elif "|" in version:
             raise document.refusal(f"dependencies.{name}")
         elif name in PROJECTS:
@@ -122,11 +124,8 @@ def read_environment(text: str, shown: str, folder: Path, selection: Selection) 
     return manifest
 
 
-def _check_python(version: str, shown: str, selection: Selection) -> None:
-    def allows(python: str) -> bool:
-        return any(SpecifierSet(choice).contains(python) for choice in version.split("|"))
-
-    check_python(Table({"python": version}, shown, "dependencies"), "python", allows, selection)
+def _allows(choices: str, python: str) -> bool:
+    return any(SpecifierSet(choice).contains(python) for choice in choices.split("|"))
 
 
 def _as_constraint(name: str, version: str) -> list[Entry]:

@@ -21,7 +21,7 @@ from paddle_fit.model.urls import as_url, local_path
 from paddle_fit.program.names import pythons_with
 from paddle_fit.program.sources import trees_of
 from paddle_fit.project.manifest import document_at, parse_toml
-from paddle_fit.project.pyproject import has_dependencies, needs_a_build
+from paddle_fit.project.pyproject import has_dependencies, has_poetry_dependencies, needs_a_build
 from paddle_fit.project.requirements import Location, Reader
 
 _WHAT = Message("manifest.project-file")
@@ -86,8 +86,8 @@ def _declares(path: Path) -> bool:
     if path.suffix != ".toml":
         return _lines_in(path) != []
     document = document_at(path)
-    by_poetry = document.table("tool", "poetry", "dependencies").values.keys() - {"python"}
-    return bool(document.table("project").values.get("dependencies") or by_poetry)
+    by_poetry = has_poetry_dependencies(document)
+    return by_poetry or bool(document.table("project").values.get("dependencies"))
 
 
 def declaration_in(folder: Path, *, besides: Iterable[Path] = ()) -> Path | None:
@@ -118,11 +118,10 @@ def projects_named_in(folders: Iterable[Path]) -> set[str]:
 
 def project_file_in(folder: Path) -> Path | None:
     """Return the file that makes the folder a project that pip can install."""
-    files = [folder / "pyproject.toml", folder / "setup.py"]
-    is_one = (
-        f for f in files if f.is_file() and (needs_a_build(f) or has_dependencies(document_at(f)))
-    )
-    return next(is_one, None)
+    for file in (folder / "pyproject.toml", folder / "setup.py"):
+        if file.is_file() and (needs_a_build(file) or has_dependencies(document_at(file))):
+            return file
+    return None
 
 
 def _pins_in(lock: Path) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +20,7 @@ from paddle_fit.errors import BadInput
 from paddle_fit.messages import Message
 from paddle_fit.messages.credentials import without_credentials
 from paddle_fit.messages.text import one_line
-from paddle_fit.model.inputs import Index, Routes
+from paddle_fit.model.inputs import Index, Routes, canonical
 
 REPLACED = "# paddle-fit replaces: "
 TO_BE_MARKED = "# paddle-fit:new"
@@ -158,6 +158,10 @@ class Selection(NamedTuple):
     groups: frozenset[str]
     markers: Mapping[str, str]
 
+    def with_only(self, extras: Iterable[str]) -> Selection:
+        """Return the selection for another project, which is required with these extras."""
+        return Selection(frozenset(map(canonical, extras)), frozenset(), self.markers)
+
     def meets(self, marker: str) -> bool:
         """Evaluate a marker. As in uv and Poetry, ``extra`` stands for all chosen extras."""
         from poetry.core.version.markers import parse_marker
@@ -186,6 +190,8 @@ class Manifest:
     groups: set[str] = field(default_factory=set)
     """Like ``extras``, all that the project has, chosen or not."""
     warnings: list[Message] = field(default_factory=list)
+    local_projects: set[tuple[str, frozenset[str]]] = field(default_factory=set)
+    """Those that were read for it, each with its extras. They may require one another."""
 
     def pin_to(self, name: str, index: Index) -> None:
         self.routes = self.routes.joined(Routes(pinned=((name, index),)))

@@ -12,14 +12,13 @@ from paddle_fit.model.inputs import Index, canonical
 from paddle_fit.model.urls import as_url, host_of
 from paddle_fit.project.manifest import Entry, Manifest, Selection, Table, parse_toml
 
-_KEYS = {"version", "extras", "markers", "index", "editable", "path", "file", "git", "ref"}
+_KEYS = "version extras markers index editable path file git ref subdirectory"
 _NOT_PACKAGES = {"source", "requires", "pipenv", "scripts", "packages"}
 
 
 def _requirement(name: str, entry: Table, folder: Path) -> Entry:
     marker_keys = sorted(entry.values.keys() & default_environment().keys())
-    for key in entry.values.keys() - {*_KEYS, "subdirectory", *marker_keys}:
-        raise entry.refusal(key)
+    entry.refuse_others([*_KEYS.split(), *marker_keys])
     source = entry.get("version", "*").strip().removeprefix("*")
     if repository := entry.get("git", "").removeprefix("git+"):
         source = f" @ git+{repository}" + (f"@{ref}" if (ref := entry.get("ref", "")) else "")
@@ -38,9 +37,10 @@ def read_pipfile(text: str, shown: str, folder: Path, selection: Selection) -> M
     manifest = Manifest(folder)
     sources = document.tables("source")
     urls = {source.get("name", ""): expand_variables(source.get("url", "")) for source in sources}
-    for url in [*urls.values()][:1]:
-        if host_of(url) not in ("pypi.org", "pypi.python.org"):  # So that a mirror still serves.
-            manifest.options.append(("--index-url", url))
+    main = next(iter(urls), "")
+    # PyPI is not named, so that a mirror of it still serves.
+    if urls and host_of(urls[main]) not in ("pypi.org", "pypi.python.org"):
+        manifest.options.append(("--index-url", urls[main]))
     for source in sources:
         if not source.get("verify_ssl", default=True):
             manifest.options.append(("--trusted-host", host_of(source.get("url", ""))))
@@ -56,6 +56,6 @@ def read_pipfile(text: str, shown: str, folder: Path, selection: Selection) -> M
             manifest.requirements.append(_requirement(name, entry, folder))
             if (index := entry.get("index", "")) not in ("", *urls):
                 raise entry.fault("index", Message("manifest.an-index"))
-            if index not in ("", *[*urls][:1]):
+            if index not in ("", main):
                 manifest.pin_to(canonical(name), Index(urls[index]))
     return manifest

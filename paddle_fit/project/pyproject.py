@@ -37,6 +37,10 @@ def has_dependencies(document: Table) -> bool:
     )
 
 
+def has_poetry_dependencies(document: Table) -> bool:
+    return bool(document.table("tool", "poetry", "dependencies").values.keys() - {"python"})
+
+
 def read_project(text: str, shown: str, folder: Path, selection: Selection) -> Manifest:
     document = users_document(text, shown)
     manifest = Manifest(folder)
@@ -51,12 +55,9 @@ def read_project(text: str, shown: str, folder: Path, selection: Selection) -> M
     check_selection(document.table("tool", "uv"), selection)
     manifest.extras = set(project.extras)
     manifest.groups = project.groups
-    has_poetry_dependencies = bool(
-        document.table("tool", "poetry", "dependencies").values.keys() - {"python"}
-    )
-    uses_poetry = has_poetry_dependencies and not standard.strings("dependencies")
+    uses_poetry = has_poetry_dependencies(document) and not standard.strings("dependencies")
     declared = project.declared(selection, [] if uses_poetry else project.dependencies())
-    sources = UvSources(document, folder, selection, manifest, set())
+    sources = UvSources(document, folder, selection, manifest)
     # In a workspace, uv takes its settings from the root alone.
     root = sources.root or folder
     is_root = root.resolve() == folder.resolve()
@@ -113,15 +114,5 @@ def read_script(text: str, shown: str, folder: Path, selection: Selection) -> Ma
     check_requires_python(document, selection)
     add_settings(document.table("tool", "uv"), manifest, folder)
     declared = map(DeclaredRequirement, document.strings("dependencies"))
-    manifest.requirements += UvSources(document, folder, selection, manifest, set()).applied_to(
-        declared
-    )
-    return manifest
-
-
-def sources_of_folder(folder: Path, requirement: Requirement, selection: Selection) -> Manifest:
-    """Read a required local project's uv sources, which pip would look for on the index."""
-    manifest = Manifest(folder)
-    sources = UvSources(Table({}, ""), folder, selection, manifest, set())
-    manifest.requirements += sources.of_local_project(folder, requirement.extras)
+    manifest.requirements += UvSources(document, folder, selection, manifest).applied_to(declared)
     return manifest

@@ -46,10 +46,15 @@ Markers = Callable[[], Sequence[Mapping[str, str]]]
 
 
 class Location(NamedTuple):
+    """Where a requirement is written."""
+
     where: Words
     """For messages: ``requirements.txt, line 3``."""
     origin: str
     constraint: bool = False
+    file: str = ""
+    including: tuple[str, ...] = ()
+    """The files that are being read, from the outermost to this one."""
     has_sources: bool = False
     """Whether the project's ``[tool.uv.sources]`` have been applied already."""
 
@@ -89,12 +94,30 @@ def _beside(base: str, reference: str) -> str:
     return os.path.normpath(os.path.join(os.path.dirname(base), reference))
 
 
+def _included_file(reference: str, location: Location) -> str:
+    """Return the path or URL that a line's ``-r`` or ``-c`` means."""
+    try:
+        included = _beside(location.file, reference)
+        if is_remote(included):
+            return included
+        found = os.path.exists(_path_of(included))
+    except ValueError:
+        raise location.fault(Message("inputs.invalid-url")) from None
+    if is_remote(location.file):
+        raise location.fault(Message("inputs.local-include"))
+    if not found:
+        raise location.fault(Message("inputs.no-included-file", path=one_line(included)))
+    return included
+
+
 def _last_uses(options: Sequence[Option]) -> list[Option]:
     """Keep only the last use of each option, which overwrites what the earlier ones did."""
     return list(dict.fromkeys(reversed(options)))[::-1]
 
 
 class Reader:
+    """Collects arguments, requirements files and project files into one ``Inputs``."""
+
     def __init__(
         self,
         http: Http,
@@ -112,8 +135,7 @@ class Reader:
         self._requirements: list[UserRequirement] = []
         self._constraints: list[UserRequirement] = []
         self._options: list[Option] = []
-        self._options_so_far: list[Option] = []
-        self._options_of: dict[tuple[str, bool], list[Option]] = {}
+        self._options_of_file: dict[tuple[str, bool], list[Option]] = {}
         self._files = list(http.config.files)
         self._warnings: list[Message] = []
 
@@ -156,17 +178,18 @@ class Reader:
             self._overrides = [*others, entry]
 
     def add_file(self, name: str, *, constraint: bool = False) -> None:
-        self._options += self._read(expand_variables(name), (), constraint=constraint)
+        self._read(expand_variables(name), (), constraint=constraint)
 
-    def _read(self, name: str, including: Sequence[str], *, constraint: bool) -> list[Option]:
-        """Read a file and return its options, which apply again each time it is included."""
+    def _read(self, name: str, including: Sequence[str], *, constraint: bool) -> None:
+        """Read a file once. Its options apply again each time that it is included."""
         is_url = is_remote(name) or _is_file_url(name)
         identity = name if is_url else os.path.abspath(name)
         if identity in including or len(including) > MAX_INCLUDE_DEPTH:
             chain = " -> ".join(map(os.path.basename, (*including[-20:], identity)))
             raise BadInput(Message("inputs.endless-includes", chain=chain))
-        if (identity, constraint) in self._options_of:
-            return self._options_of[identity, constraint]
+        if (identity, constraint) in self._options_of_file:
+            self._options += self._options_of_file[identity, constraint]
+            return
         address = self._http.adopt(name) if is_url else os.path.normpath(name)
         shown = one_line(without_credentials(address))
         if re.fullmatch(r"pylock(\.[^.]+)?\.toml(\[.*\])?", os.path.basename(name)):
@@ -174,19 +197,16 @@ class Reader:
         if os.path.basename(name).lower() in _OTHER_TOOLS_FILES:
             raise BadInput(Message("manifest.other-tool", file=shown))
         data = self._content(name)
-        options = []
+        first_option = len(self._options)
+        location = Location(shown, shown, constraint, name, (*including, identity))
         if name.lower().endswith(_PROJECT_FILES):
-            location = Location(shown, shown, constraint)
-            options = self._add_project(decode(data, shown), name, location, (*including, identity))
+            self._add_project(decode(data, shown), location)
         else:
-            text = decode_requirements(data, shown)
             origin = f"{'-c' if constraint else '-r'} {shown}"
-            for number, line in logical_lines(text):
-                location = Location(
-                    Message("inputs.line", file=shown, number=number), origin, constraint
-                )
-                options += self._add_line(line, name, location, (*including, identity))
-        return self._options_of.setdefault((identity, constraint), _last_uses(options))
+            for number, line in logical_lines(decode_requirements(data, shown)):
+                where = Message("inputs.line", file=shown, number=number)
+                self._add_line(line, location._replace(where=where, origin=origin))
+        self._options_of_file[identity, constraint] = _last_uses(self._options[first_option:])
 
     def _content(self, name: str) -> bytes:
         if is_remote(name):
@@ -196,9 +216,7 @@ class Reader:
         self._files.append(path)
         return data
 
-    def _add_line(
-        self, text: str, file: str, location: Location, including: Sequence[str]
-    ) -> list[Option]:
+    def _add_line(self, text: str, location: Location) -> None:
         try:
             line = parse_line(text)
             effective = effective_options(line)
@@ -211,25 +229,21 @@ class Reader:
             self._add(
                 line.requirement, location, hashes=hashes, has_config_settings=has_config_settings
             )
-        options: list[Option] = []
         for option, value in effective:
             if option in ("--requirement", "--constraint"):
-                included = self._included(file, value, location)
-                options += self._read(included, including, constraint=option == "--constraint")
+                included = _included_file(value, location)
+                self._read(included, location.including, constraint=option == "--constraint")
             elif option == "--editable":
                 self._add(value, location, editable=True, has_config_settings=has_config_settings)
             elif option == "--find-links":
-                options.append((option, self._find_links(file, value)))
+                self._add_option(option, self._find_links(location.file, value))
             elif option not in ("--hash", "--config-settings", "--use-feature"):
-                options.append((option, value))
-        self._adopt_credentials(value for _, value in options)
-        self._options_so_far += options
-        return options
+                self._add_option(option, value)
 
-    def _adopt_credentials(self, urls: Iterable[str]) -> None:
-        """Use the passwords in these URLs for the whole run, and hide them from messages."""
-        for url in filter(is_remote, urls):
-            self._http.adopt(url)
+    def _add_option(self, option: str, value: str) -> None:
+        self._options.append((option, value))
+        if is_remote(value):  # Its password then serves the whole run, and no message shows it.
+            self._http.adopt(value)
 
     def _warn_of_skipped(self, line: Line, effective: Iterable[Option], location: Location) -> None:
         skipped = sorted({option for option, _ in set(line.options).difference(effective)})
@@ -240,20 +254,6 @@ class Reader:
             self._warnings.append(
                 Message("inputs.skipped-options", where=location.where, skipped=skipped)
             )
-
-    def _included(self, file: str, value: str, location: Location) -> str:
-        try:
-            included = _beside(file, value)
-            if is_remote(included):
-                return included
-            found = os.path.exists(_path_of(included))
-        except ValueError:
-            raise location.fault(Message("inputs.invalid-url")) from None
-        if is_remote(file):
-            raise location.fault(Message("inputs.local-include"))
-        if not found:
-            raise location.fault(Message("inputs.no-included-file", path=one_line(included)))
-        return included
 
     def _find_links(self, file: str, value: str) -> str:
         """Resolve ``--find-links`` as pip does: beside the file, else the working directory."""
@@ -274,46 +274,41 @@ class Reader:
         here = {key: str(value) for key, value in default_environment().items()}
         return Selection(extras, groups, self._markers()[0] if self._markers else here)
 
-    def _add_project(
-        self, text: str, name: str, location: Location, including: Sequence[str]
-    ) -> list[Option]:
-        from paddle_fit.project.conda import is_environment_file, read_environment
-        from paddle_fit.project.pipfile import read_pipfile
-        from paddle_fit.project.pyproject import (
-            needs_a_build,
-            read_built,
-            read_project,
-            read_script,
-        )
+    def _add_project(self, text: str, location: Location) -> None:
+        from paddle_fit.project import conda, pipfile, pyproject
 
+        name = location.file
+        shown = location.origin
         folder = Path() if is_remote(name) else _path_of(name).parent
-        read = read_script if name.lower().endswith(".py") else read_project
-        read = read_environment if is_environment_file(name) else read
-        read = read_pipfile if name.lower().endswith("pipfile") else read
-        if not is_remote(name) and needs_a_build(_path_of(name)):
+        selection = self._selection()
+        if not is_remote(name) and pyproject.needs_a_build(_path_of(name)):
             metadata, _ = self._pip.read_metadata(as_url(str(folder)))
-            manifest = read_built(metadata, location.origin, folder, self._selection())
+            manifest = pyproject.read_built(metadata, shown, folder, selection)
+        elif name.lower().endswith("pipfile"):
+            manifest = pipfile.read_pipfile(text, shown, folder, selection)
+        elif conda.is_environment_file(name):
+            manifest = conda.read_environment(text, shown, folder, selection)
+        elif name.lower().endswith(".py"):
+            manifest = pyproject.read_script(text, shown, folder, selection)
         else:
-            manifest = read(text, location.origin, folder, self._selection())
+            manifest = pyproject.read_project(text, shown, folder, selection)
 
         def location_of(entry: str) -> Location:
             found = re.search(rf"(?i)(?<![\w.-]){re.escape(entry.partition(' ')[0])}", text)
-            number = text.count("\n", 0, found.start()) + 1 if found else None
-            where = Message("inputs.line", file=location.origin, number=number)
-            return location._replace(where=where) if number else location
+            if not found:
+                return location
+            number = text.count("\n", 0, found.start()) + 1
+            return location._replace(where=Message("inputs.line", file=shown, number=number))
 
         self._add_manifest(manifest, location_of)
-        options = list(manifest.options)
-        for line in manifest.lines:
-            for _, logical in logical_lines(line):
-                options += self._add_line(logical, name, location_of(line), including)
-        return options
 
     def _add_manifest(self, manifest: Manifest, location_of: Callable[[str], Location]) -> None:
         self._manifests.append(manifest)
         self._warnings += manifest.warnings
-        self._options_so_far += manifest.options
-        self._adopt_credentials([*(value for _, value in manifest.options), *manifest.routes.urls])
+        for option, value in manifest.options:
+            self._add_option(option, value)
+        for url in filter(is_remote, manifest.routes.urls):
+            self._http.adopt(url)
         for text, editable in manifest.requirements:
             self._add(text, location_of(text)._replace(has_sources=True), editable=editable)
         for text, _ in manifest.constraints:
@@ -321,15 +316,21 @@ class Reader:
             self._add(without_extras, location_of(text)._replace(constraint=True))
         for text, _ in manifest.overrides:
             self._add_override(text, location_of(text))
+        for text in manifest.lines:
+            for _, line in logical_lines(text):
+                self._add_line(line, location_of(text))
 
     def _add_sources_of(self, requirement: Requirement, location: Location) -> None:
         """Add what a required local project takes from ``[tool.uv.sources]``."""
         url = requirement.url or ""
         is_project = _is_file_url(url) and (local_path(url) / "pyproject.toml").is_file()
         if is_project and (not requirement.marker or self._may_apply(requirement.marker)):
-            from paddle_fit.project.pyproject import sources_of_folder
+            from paddle_fit.project.uv import local_requirements
 
-            manifest = sources_of_folder(local_path(url), requirement, self._selection())
+            folder = local_path(url)
+            manifest = Manifest(folder)
+            selection = self._selection().with_only(requirement.extras)
+            manifest.requirements = local_requirements(folder, selection, manifest)
             self._add_manifest(manifest, lambda _: location)
 
     def require_known_parts(self) -> None:
@@ -409,7 +410,7 @@ class Reader:
 
     @property
     def _pip(self) -> Pip:
-        config = self._http.config.with_options(self._options_so_far)
+        config = self._http.config.with_options(self._options)
         python = self._host.interpreter.executable if self._host else config.python
         return Pip(self._http.with_config(config), python)
 

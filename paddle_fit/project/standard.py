@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from packaging.markers import Marker
-from packaging.requirements import Requirement
 
 from paddle_fit._util.files import read_text
 from paddle_fit.errors import BadInput
 from paddle_fit.messages import Message
-from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import canonical
 from paddle_fit.project.manifest import Selection, Table, requirement_in
 
@@ -72,21 +70,11 @@ class StandardTables:
             groups.add("dev")
         return groups
 
-    def _of_extra(self, extra: str) -> list[str]:
+    def of_extra(self, extra: str) -> list[str]:
         key = self.extras[extra]
         if self.is_dynamic("optional-dependencies"):
             return _from_files(self._optional, key, self._folder)
         return self._optional.strings(key)
-
-    @property
-    def extras_with_paddle(self) -> set[str]:
-        """The extras that require a package of Paddle."""
-
-        def names(extra: str) -> set[str]:
-            found = filter(None, map(requirement_in, self._of_extra(extra)))
-            return {canonical(requirement.name) for requirement in found}
-
-        return {extra for extra in self.extras if names(extra) & set(PROJECTS)}
 
     def _of_group(self, group: str) -> list[str]:
         from packaging.dependency_groups import resolve_dependency_groups
@@ -115,7 +103,7 @@ class StandardTables:
         def take(extras: Collection[str]) -> None:
             for extra in sorted((self.extras.keys() & extras) - taken):
                 taken.add(extra)
-                queue.extend(DeclaredRequirement(text, extra) for text in self._of_extra(extra))
+                queue.extend(DeclaredRequirement(text, extra) for text in self.of_extra(extra))
 
         take(selection.extras)
         for declared in queue:
@@ -127,13 +115,9 @@ class StandardTables:
                 if is_itself:
                     take(set(map(canonical, requirement.extras)))
                 else:
-                    yield declared._replace(text=_without_marker(requirement))
+                    requirement.marker = None
+                    yield declared._replace(text=str(requirement))
 
 
 def _mentions_extra(marker: Marker | None) -> bool:
     return "extra" in str(marker).replace("(", " ").replace(")", " ").split()
-
-
-def _without_marker(requirement: Requirement) -> str:
-    requirement.marker = None
-    return str(requirement)

@@ -226,22 +226,27 @@ def workspace_of(folder: Path) -> Path | None:
     return None
 
 
+def _address(source: Table) -> str:
+    """Return the URL of a ``url`` or ``git`` source, as pip writes it."""
+    address = source.get("url", "")
+    if "git" in source.values:
+        address = "git+" + source.get("git", "").removeprefix("git+")
+        revision = source.get("rev", "") or source.get("tag", "") or source.get("branch", "")
+        address += f"@{revision}" if revision else ""
+    subdirectory = source.get("subdirectory", "")
+    return f"{address}#subdirectory={subdirectory}" if subdirectory else address
+
+
 class UvSources:
     """The ``[tool.uv.sources]`` of a project, with those of its workspace's root as fallback."""
 
     def __init__(
-        self,
-        document: Table,
-        folder: Path,
-        selection: Selection,
-        manifest: Manifest,
-        seen: set[object],
+        self, document: Table, folder: Path, selection: Selection, manifest: Manifest
     ) -> None:
         self._document = document
         self._folder = Path(os.path.abspath(folder))
         self._selection = selection
         self._manifest = manifest
-        self._seen = seen
 
     @cached_property
     def root(self) -> Path | None:
@@ -291,17 +296,6 @@ class UvSources:
                 return member
         raise BadInput(Message("manifest.no-member", file=source.file, name=name))
 
-    def _address(self, source: Table) -> str:
-        subdirectory = source.get("subdirectory", "")
-        fragment = f"#subdirectory={subdirectory}" if subdirectory else ""
-        if "url" in source.values:
-            return source.get("url", "") + fragment
-        revision = next(filter(None, (source.get(key, "") for key in ("rev", "tag", "branch"))), "")
-        repository = source.get("git", "").removeprefix("git+")
-        return (
-            f"git+{repository}@{revision}{fragment}" if revision else f"git+{repository}{fragment}"
-        )
-
     def applied_to(self, requirements: Iterable[DeclaredRequirement]) -> Iterator[Entry]:
         """Yield the requirements, with the URL or path that a source gives them."""
         for declared in requirements:
@@ -329,7 +323,7 @@ class UvSources:
             return
         head = name + (f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else "")
         if kinds[0] in ("git", "url"):
-            yield Entry(f"{head} @ {self._address(source)}")
+            yield Entry(f"{head} @ {_address(source)}")
             return
         is_member = kinds == ["workspace"]
         path = self._member(name, source, folder) if is_member else folder / source.get("path", "")
@@ -339,28 +333,25 @@ class UvSources:
         is_package = source.get("package", inner.table("tool", "uv").get("package", True))
         if is_package:
             yield Entry(f"{head} @ {as_url(str(path))}", source.get("editable", is_member))
-        yield from self.of_local_project(path, requirement.extras, only_sourced=is_package)
+        selection = self._selection.with_only(requirement.extras)
+        yield from local_requirements(path, selection, self._manifest, only_sourced=is_package)
 
-    def of_local_project(
-        self, folder: Path, extras: Iterable[str], *, only_sourced: bool = True
-    ) -> list[Entry]:
-        """Return its requirements that have a source, which its built metadata leaves out."""
-        selection = self._selection._replace(
-            extras=frozenset(map(canonical, extras)), groups=frozenset()
-        )
-        key = (os.path.realpath(folder), selection.extras)
-        document = document_at(folder / PYPROJECT)
-        if key in self._seen or not document.values:
-            return []
-        self._seen.add(key)
-        project = StandardTables(document, folder)
-        is_built = only_sourced and project.is_dynamic("dependencies")
-        declared = list(project.declared(selection, [] if is_built else project.dependencies()))
-        inner = UvSources(document, folder, selection, self._manifest, self._seen)
-        if is_built:  # Only its build knows which it needs, so all become constraints.
-            names = document.table("tool", "uv", "sources").values
-            self._manifest.constraints += (
-                Entry(entry.text) for entry in inner.applied_to(map(DeclaredRequirement, names))
-            )
-        plain = {line.text for line in declared} if only_sourced else ()
-        return [entry for entry in inner.applied_to(declared) if entry.text not in plain]
+
+def local_requirements(
+    folder: Path, selection: Selection, manifest: Manifest, *, only_sourced: bool = True
+) -> list[Entry]:
+    """Return what a required local project needs. Its built metadata has all but the sources."""
+    key = (os.path.realpath(folder), selection.extras)
+    document = document_at(folder / PYPROJECT)
+    if key in manifest.local_projects or not document.values:
+        return []
+    manifest.local_projects.add(key)
+    project = StandardTables(document, folder)
+    is_built = only_sourced and project.is_dynamic("dependencies")
+    declared = list(project.declared(selection, [] if is_built else project.dependencies()))
+    sources = UvSources(document, folder, selection, manifest)
+    if is_built:  # Only its build knows which it needs, so all become constraints.
+        names = document.table("tool", "uv", "sources").values
+        manifest.constraints += sources.applied_to(map(DeclaredRequirement, names))
+    plain = {line.text for line in declared} if only_sourced else ()
+    return [entry for entry in sources.applied_to(declared) if entry.text not in plain]
