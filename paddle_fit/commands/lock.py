@@ -109,15 +109,17 @@ def lock(
 
 def _with_this_folder(names: InputNames, settings: Settings, reporter: Reporter) -> InputNames:
     """Take the folder's requirements for a first lock that names none, and in place of ``.``."""
-    from paddle_fit.project.declarations import declaration_in, project_file_in
-
     is_first = not (settings.writes and (settings.output or Path(LOCK_NAME)).exists())
     is_bare = is_first and not (names.arguments or names.files)
+    own = [text for text in names.arguments if re.fullmatch(r"(-e )?\./?(\[.*\])?", text)]
+    if not (is_bare or own):
+        return names
+    from paddle_fit.project.declarations import declaration_in, project_file_in
+
     if is_bare and (file := declaration_in(Path()) or project_file_in(Path())):
         reporter.notice(Message("run.declared-in", files=[file]))
         return names._replace(files=[str(file)])
     # pip checks the hashes of all packages or of none, and a folder has none.
-    own = [text for text in names.arguments if re.fullmatch(r"(-e )?\./?(\[.*\])?", text)]
     is_hashed = not (settings.no_hashes or is_pylock(settings.output))
     if not (own and is_hashed and (file := project_file_in(Path()))):
         return names

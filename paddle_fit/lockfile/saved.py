@@ -39,7 +39,7 @@ def saved_files(lock: Path) -> list[Path]:
 
 
 def record_of_files(paths: Iterable[Path], lock: Path, context: Context) -> dict[str, Any]:
-    from paddle_fit.project.declarations import DeclarationReader, declaration_in
+    from paddle_fit.project.declarations import DeclarationReader
 
     files = [path for path in paths if path.is_file()]
     reader = DeclarationReader(context.http, lambda: [markers(context.group)])
@@ -49,22 +49,29 @@ def record_of_files(paths: Iterable[Path], lock: Path, context: Context) -> dict
     own = (line for line in (*inputs.requirements, *inputs.constraints) if not line.requirement.url)
     text = repr((sorted(str(line.requirement) for line in own), places_of(inputs)))
     names = [Path(os.path.relpath(path, lock.parent)).as_posix() for path in files]
+    return {"files": names, "digest": digest(text)[:16], "first": _first_declaration(lock)}
+
+
+def _first_declaration(lock: Path) -> str:
+    """Return the name of the file beside the lock that ``run`` would read first."""
+    from paddle_fit.project.declarations import declaration_in
+
     first = declaration_in(lock.parent)
-    return {"files": names, "digest": digest(text)[:16], "first": first.name if first else ""}
+    return first.name if first else ""
 
 
-def current_record(lock: Path, context: Context) -> dict[str, Any]:
+def _current_record(lock: Path, context: Context) -> dict[str, Any]:
     """Return the lock's record as it would be written now."""
-    saved = saved_record(lock)
-    return saved and {**saved, **record_of_files(saved_files(lock), lock, context)}
+    return {**saved_record(lock), **record_of_files(saved_files(lock), lock, context)}
 
 
 def changes_since_saved(lock: Path, context: Context, *, reads_the_files: bool) -> list[Message]:
     """Name the files that have changed, or taken over. Whoever reads them sees an edit anyway."""
-    saved, now = saved_record(lock), current_record(lock, context)
-    if now.get("first") != saved.get("first"):
-        return [Message("lock.changed-since-saved", files=[now["first"] or saved["first"]])]
-    if now != saved and not reads_the_files:
+    if not (saved := saved_record(lock)):
+        return []
+    if (first := _first_declaration(lock)) != saved.get("first"):
+        return [Message("lock.changed-since-saved", files=[first or saved["first"]])]
+    if not reads_the_files and _current_record(lock, context) != saved:
         return [Message("lock.changed-since-saved", files=saved_files(lock))]
     return []
 
@@ -74,17 +81,15 @@ def require_unchanged(lock: Path, context: Context, *, reads_the_files: bool = F
         raise NothingFits(Message("lock.stale", path=lock), changes, [Message("run.save-again")])
 
 
-def _requirements_among(names: InputNames) -> set[str]:
-    return {*names.arguments, *names.files}
-
-
 def carried_record(lock: Path, names: InputNames, context: Context) -> dict[str, Any]:
     """Return the keys that ``lock`` keeps, which are none if it is given other requirements."""
-    recipe = recorded(lock) if saved_record(lock) else None
-    if not recipe or _requirements_among(names) != _requirements_among(recipe.names):
+    saved = saved_record(lock)
+    before = saved and recorded(lock)
+    now = {*names.arguments, *names.files}
+    if not before or now != {*before.names.arguments, *before.names.files}:
         return {}
     require_unchanged(lock, context, reads_the_files=bool(names.files))
-    return {KEY: current_record(lock, context)}
+    return {KEY: _current_record(lock, context) if names.files else saved}
 
 
 def with_earlier_choices(given: Recipe, lock: Path) -> Recipe:

@@ -19,7 +19,6 @@ from paddle_fit.messages import Message
 from paddle_fit.model.inputs import Inputs, canonical
 from paddle_fit.model.urls import as_url, local_path
 from paddle_fit.program.names import pythons_with
-from paddle_fit.program.sources import trees_of
 from paddle_fit.project.manifest import document_at, parse_toml
 from paddle_fit.project.pyproject import has_dependencies, has_poetry_dependencies, needs_a_build
 from paddle_fit.project.requirements import Location, Reader
@@ -44,6 +43,8 @@ _OTHER_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock")
 
 def _of_setup_py(path: Path) -> list[str]:
     """Return ``install_requires`` where it is written out. Running the file would write to disk."""
+    from paddle_fit.program.sources import trees_of
+
     (tree,) = (tree for _, tree in trees_of(path))
     nodes = list(ast.walk(tree))
     given: list[ast.AST] = [n for n in nodes if getattr(n, "arg", "") == "install_requires"]
