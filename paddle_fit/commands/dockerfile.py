@@ -19,7 +19,7 @@ from paddle_fit.exporters.build_context import (
 )
 from paddle_fit.exporters.dockerfile import LINKER_NAME, Base, ImageLock
 from paddle_fit.lockfile.checking import plan_of_lock, require_current, source_options
-from paddle_fit.lockfile.contents import LockOutput, command_line, index_options, lock_for
+from paddle_fit.lockfile.contents import LockOutput, command_line, index_options, lock_text
 from paddle_fit.lockfile.earlier import (
     is_a_readable_lock,
     keeping_pins,
@@ -35,7 +35,7 @@ from paddle_fit.lockfile.record import (
     remembered_targets,
 )
 from paddle_fit.lockfile.targets import base_path, locks_at
-from paddle_fit.lockfile.writing import LOCK_NAME, pip_flags, requirements_lock
+from paddle_fit.lockfile.writing import LOCK_NAME, pip_flags
 from paddle_fit.machine.describe import assumed_system
 from paddle_fit.messages import Message
 from paddle_fit.model.build import PROJECTS
@@ -171,7 +171,7 @@ def dockerfile(
 
 def _committed_lock(project: Project | None, given: Recipe, folder: Path | None) -> Path | None:
     """Return the lock that ``paddle-fit lock`` has written here, if it can serve this image."""
-    base = base_path(project, None) if project else Path(LOCK_NAME)
+    base = base_path(project, None)
     target = project.target_named_in(given.options) if project else None
     if locks := locks_at(base):
         fitting = [lock.path for lock in locks if not target or target in lock.names]
@@ -225,10 +225,10 @@ def _image_with_a_new_lock(
     copied = ImageLock(LOCK_NAME, pip_flags(answer, hashed=hashed), secrets)
     image = _image((answer, base), command, copied, settings, reporter)
     if outputs:
-        output = LockOutput(outputs.lock.path, command, hashed)
-        lock = lock_for(answer, problem, sources, recipe, output)
-        lock = lock._replace(root=Path.cwd() if settings.entry else None)
-        outputs.write(image, requirements_lock(lock), names, force=settings.force)
+        root = Path.cwd() if settings.entry else None
+        output = LockOutput(outputs.lock.path, command, hashed, root)
+        text = lock_text(answer, problem, sources, recipe, output)
+        outputs.write(image, text, names, force=settings.force)
     return image
 
 

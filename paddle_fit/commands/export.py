@@ -25,9 +25,8 @@ from paddle_fit.exporters.versions import (
     versions_locked_by,
 )
 from paddle_fit.lockfile import targets
-from paddle_fit.lockfile.record import context_of_lock
+from paddle_fit.lockfile.record import context_of_lock, recipe_of_lock
 from paddle_fit.lockfile.targets import EarlierVersions, Fleet, FleetPlan, fleets_of, plan_fleets
-from paddle_fit.lockfile.writing import LOCK_NAME
 from paddle_fit.messages import Message
 from paddle_fit.messages.credentials import VARIABLE, without_credentials
 from paddle_fit.model.build import PROJECTS
@@ -35,7 +34,7 @@ from paddle_fit.model.dependency import PADDLE, Versions
 from paddle_fit.model.events import Reporter
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.options import InputNames, Options, Recipe, Upgrades
-from paddle_fit.planning.context import current_project, report_project_defaults
+from paddle_fit.planning.context import current_project
 from paddle_fit.planning.problems import apply_project_python
 from paddle_fit.project.conda import ENVIRONMENT_FILES, is_environment_file
 from paddle_fit.project.manifest import PYPROJECT, added_lines, checksum, document_at, with_mark
@@ -184,27 +183,22 @@ def _plan(
     given: Recipe, home: Path, upgrades: Upgrades, exported: Sequence[Versions], reporter: Reporter
 ) -> list[FleetPlan]:
     project = current_project(reporter)
-    base = targets.base_path(project, None) if project else Path(LOCK_NAME)
+    base = targets.base_path(project, None)
     locks = targets.locks_at(base)
     if locks and any(upgrades):
         reporter.warn(Message("export.locks-stay", paths=[lock.path for lock in locks]))
     if project and project.targets and not given.options.names_the_gpus:
-        recipes = project.recipes(given, targets.remembered_flags(given, locks))
-        recipes = {name: _with_its_own_file(recipe, home) for name, recipe in recipes.items()}
-        fleets = fleets_of(recipes, reporter)
+        fleets = [
+            fleet._replace(recipe=_with_its_own_file(fleet.recipe, home))
+            for fleet in fleets_of(project, given, locks, reporter)
+        ]
         history = EarlierVersions(locks, None, exported, upgrades)
     else:
-        recipe = (
-            report_project_defaults(given, project.with_defaults(given), reporter)
-            if project
-            else given
-        )
+        recipe = recipe_of_lock(given, project, None, reporter, strict=False)
         recipe = _with_its_own_file(recipe, home)
         lock = base if base.is_file() and not locks else None
-        context = apply_project_python(
-            context_of_lock(recipe, recipe, lock, reporter), recipe.names
-        )
-        fleets = [Fleet([], recipe, context)]
+        context = context_of_lock(recipe, recipe, lock, reporter)
+        fleets = [Fleet([], recipe, apply_project_python(context, recipe.names))]
         history = EarlierVersions((), lock, exported, upgrades)
     if home.name == PYPROJECT:  # uv and Poetry lock every extra and group together.
         return plan_within_the_project(document_at(home), fleets, history)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_fit._util.user_files import UserFile, save
 from paddle_fit.errors import BadInput
-from paddle_fit.lockfile.contents import LockOutput, command_line, lock_for
+from paddle_fit.lockfile.contents import LockOutput, command_line, lock_text
 from paddle_fit.lockfile.earlier import (
     PinChange,
     changes_since,
@@ -36,7 +36,7 @@ from paddle_fit.lockfile.targets import (
     project_record,
     remembered_flags,
 )
-from paddle_fit.lockfile.writing import LOCK_NAME, Lock, is_pylock, pylock, requirements_lock
+from paddle_fit.lockfile.writing import LOCK_NAME, is_pylock
 from paddle_fit.messages import Message
 from paddle_fit.model.events import Reporter
 from paddle_fit.model.options import InputNames, Options, Recipe, Upgrades
@@ -153,39 +153,49 @@ def _lock_one_machine(
     problem, sources = keeping_pins(problem, sources, context, earlier, settings.upgrades)
     answer = plan(problem, sources)
 
-    contents = lock_for(answer, problem, sources, recipe, _output(recipe, path, settings))
-    contents = contents._replace(made_from={**contents.made_from, **of_run})
-    text = _text_of(contents, path, project)
-    changes = changes_since(earlier, context, answer)
+    output = _output(recipe, path, project, settings)._replace(more_keys=of_run)
+    part = FleetPlan(Fleet([], recipe, context), problem, sources, answer)
+    locked = _result(part, output, file, earlier)
     if file and not settings.dry_run:
         if earlier and not file.is_replaceable:
             warn_of_lost_pins(earlier, context, [answer])
-        text = with_earlier_snapshot(file, text, answer.matrix_id)
-        save({file: text}, force=settings.force)
-    return LockResult(answer, problem, sources, text, path, changes, not earlier)
+        save({file: locked.text}, force=settings.force)
+    return locked
 
 
-def _output(recipe: Recipe, path: Path | None, settings: Settings) -> LockOutput:
+def _output(
+    recipe: Recipe, path: Path | None, project: Project | None, settings: Settings
+) -> LockOutput:
     flags = ["--no-hashes"] if settings.no_hashes else []
     if path and path != Path(LOCK_NAME):
         flags += ["-o", str(path)]
     # A hash may take a download, which a dry run is spared.
     hashed = not (settings.no_hashes or settings.dry_run)
-    return LockOutput(path, command_line("lock", *recipe, flags), hashed)
+    is_in_the_project = project and path and path.absolute().parent == Path.cwd()
+    root = Path.cwd() if is_in_the_project else None
+    return LockOutput(path, command_line("lock", *recipe, flags), hashed, root)
 
 
-def _text_of(contents: Lock, path: Path | None, project: Project | None) -> str:
-    if project and path and path.absolute().parent == Path.cwd():
-        contents = contents._replace(root=Path.cwd())
-    return pylock(contents) if is_pylock(path) else requirements_lock(contents)
+def _result(
+    part: FleetPlan, output: LockOutput, file: UserFile | None, earlier: Path | None
+) -> LockResult:
+    """Return the new text for ``file``, and how it differs from the lock at ``earlier``."""
+    fleet, problem, sources, answer = part
+    text = lock_text(answer, problem, sources, fleet.recipe, output)
+    if file:
+        text = with_earlier_snapshot(file, text, answer.matrix_id)
+    changes = changes_since(earlier, fleet.context, answer)
+    return LockResult(
+        answer, problem, sources, text, output.path, changes, not earlier, fleet.names
+    )
 
 
 def _lock_targets(
     project: Project, given: Recipe, reporter: Reporter, settings: Settings
 ) -> list[LockResult]:
     base = base_path(project, settings.output)
-    if is_pylock(base):
-        is_pylock(path_for(base, "NAME"))  # Each target's lock needs a valid name too.
+    is_pylock(base)
+    is_pylock(path_for(base, "NAME"))  # Each target's lock needs a valid name too.
     locks = locks_at(base)
     ours = [lock.path for lock in locks]
     paths = (base, *(path_for(base, name) for name in project.targets), *ours)
@@ -195,7 +205,7 @@ def _lock_targets(
     remembered = remembered_flags(given, locks)
     if remembered and locks[0].no_hashes:
         settings = settings._replace(no_hashes=True)
-    fleets = fleets_of(project.recipes(given, remembered), reporter)
+    fleets = fleets_of(project, given, locks, reporter)
     added = project.flags_to_remember(given, remembered)
     if words := flags_added(given, added):
         reporter.notice(Message("lock.recorded-inputs", path=locks[0].path, words=words))
@@ -205,51 +215,39 @@ def _lock_targets(
     history = EarlierVersions(locks, other_lock, upgrades=settings.upgrades)
     parts = plan_fleets(fleets, history)
 
-    texts = dict(_texts_of_parts(project, parts, added, files, settings))
-    locked = []
-    for (fleet, problem, sources, answer), (file, text) in zip(parts, texts.items()):
-        earlier = history.lock_of(fleet)
-        changes = changes_since(earlier, fleet.context, answer)
-        output = file.path if settings.writes else None
-        locked.append(
-            LockResult(answer, problem, sources, text, output, changes, not earlier, fleet.names)
-        )
-    if settings.writes and not settings.dry_run:
-        unused = [path for path in ours if files[path] not in texts]
-        if other_lock:
-            warn_of_lost_pins(other_lock, fleets[0].context, [part.plan for part in parts])
-        # All at once, so that a fault with one target leaves every lock as it was.
-        save({**texts, **{files[path]: None for path in unused}}, force=settings.force)
-        for path in unused:
-            reporter.notice(Message("project.removed", path=path))
-        if other_lock and len(parts) > 1:
-            reporter.warn(Message("project.left-behind", path=other_lock))
-    return locked
-
-
-def _texts_of_parts(
-    project: Project,
-    parts: Sequence[FleetPlan],
-    added: Recipe,
-    files: Mapping[Path, UserFile],
-    settings: Settings,
-) -> Iterator[tuple[UserFile, str]]:
-    """Yield each part's lock. ``added`` is what the command line adds to the table."""
-    base = base_path(project, settings.output)
-    replaceable = [base, *(lock.path for lock in locks_at(base))]
-    output = _output(added._replace(options=added.options._replace(python=None)), base, settings)
+    common = _output(added, base, project, settings)
     no_hashes_by_flag = settings.no_hashes and not project.has_no_hashes
     differing = differences(part.plan for part in parts)
-    for (names, recipe, _), problem, sources, answer in parts:
+    results = {}
+    for part in parts:
+        names = part.fleet.names
         path = path_for(base, names[0]) if len(parts) > 1 else base
-        require_not_an_input([path], sources.inputs, recipe.options)
-        if path.is_file() and path not in replaceable and not settings.may_replace_anything:
+        require_not_an_input([path], part.sources.inputs, part.fleet.recipe.options)
+        if path.is_file() and path not in (base, *ours) and not settings.may_replace_anything:
             raise BadInput(Message("project.in-the-way", path=path, name=names[0]))
-        contents = lock_for(answer, problem, sources, recipe, output._replace(path=path))
         record = project_record(ProjectLock(path, names, added, no_hashes_by_flag, differing), base)
-        contents = contents._replace(made_from={**contents.made_from, "project": record})
-        text = _text_of(contents, path, project)
-        yield files[path], with_earlier_snapshot(files[path], text, answer.matrix_id)
+        output = common._replace(path=path, more_keys={"project": record})
+        results[files[path]] = _result(part, output, files[path], history.lock_of(part.fleet))
+    if not settings.writes:
+        return [result._replace(path=None) for result in results.values()]
+    if not settings.dry_run:
+        if other_lock:
+            warn_of_lost_pins(other_lock, fleets[0].context, [part.plan for part in parts])
+        _replace_locks([files[path] for path in ours], results, reporter, force=settings.force)
+        if other_lock and len(parts) > 1:
+            reporter.warn(Message("project.left-behind", path=other_lock))
+    return list(results.values())
+
+
+def _replace_locks(
+    old: Sequence[UserFile], new: Mapping[UserFile, LockResult], reporter: Reporter, *, force: bool
+) -> None:
+    """Write and remove all at once, so that a fault with one target changes no lock."""
+    texts = {file: result.text for file, result in new.items()}
+    unused = [file for file in old if file not in new]
+    save({**texts, **dict.fromkeys(unused)}, force=force)
+    for file in unused:
+        reporter.notice(Message("project.removed", path=file.path))
 
 
 def _require_inputs(fleets: Sequence[Fleet], other_lock: Path | None, reporter: Reporter) -> None:

@@ -28,7 +28,6 @@ from paddle_fit.lockfile.record import (
 )
 from paddle_fit.lockfile.saved import changes_since_saved
 from paddle_fit.lockfile.targets import Fleet, ProjectLock, as_one_fleet, fleets_of
-from paddle_fit.lockfile.writing import LOCK_NAME
 from paddle_fit.messages import Message, Words
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.dependency import PADDLE, applies
@@ -61,7 +60,7 @@ def check_locks(
     names, options = given
     if project and project.targets and not options.names_the_gpus:
         return _check_targets(project, given, targets.base_path(project, path), reporter)
-    path = path or (targets.base_path(project, None) if project else Path(LOCK_NAME))
+    path = path or targets.base_path(project, None)
     if project and (name := project.target_named_in(options)) and not path.exists():
         path = targets.path_for(path, name)
     if not path.exists():
@@ -113,7 +112,7 @@ def _check_targets(
     project: Project, given: Recipe, base: Path, reporter: Reporter, only: str | None = None
 ) -> LockCheck:
     locks = targets.locks_at(base)
-    fleets = fleets_of(project.recipes(given, targets.remembered_flags(given, locks)), reporter)
+    fleets = fleets_of(project, given, locks, reporter)
 
     def fleets_in(lock: ProjectLock) -> list[Fleet]:
         return [fleet for fleet in fleets if fleet.names[0] in lock.names]
@@ -158,14 +157,14 @@ def _problems_of(path: Path, context: Context, names: InputNames) -> list[Words]
     context = context._replace(options=options_for_pins(context.options, path, reads_inputs=True))
     pins = read_complete_lock(path, context)
     inputs = read_inputs(context, names)
-    simple = [
+    obvious: list[Words] = [
         *changes_since_saved(path, context, reads_the_files=bool(names.files)),
         *_changed_places(path, inputs),
         *_outgrown_pins(pins, inputs, context.group),
         *_other_hashes(pins, inputs, context.group),
     ]
-    if simple:
-        return [*simple]
+    if obvious:
+        return obvious
     as_constraints = (pin._replace(origin=path.name) for pin in pins.requirements)
     inputs = inputs._replace(
         constraints=(*inputs.constraints, *as_constraints),

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from paddle_fit.errors import BadInput, NetworkError
 from paddle_fit.lockfile.earlier import warn_of_older_versions, with_locked_files
 from paddle_fit.lockfile.record import record_of
-from paddle_fit.lockfile.writing import Lock, is_pylock
+from paddle_fit.lockfile.writing import Lock, is_pylock, pylock, requirements_lock
 from paddle_fit.messages import Message
 from paddle_fit.messages.credentials import without_credentials
 from paddle_fit.model.build import PROJECTS, PYPI_SOURCE
@@ -104,14 +104,18 @@ def index_options(plan: Plan, options: Options, sources: Sources) -> list[tuple[
 
 class LockOutput(NamedTuple):
     path: Path | None
-    """None if the lock is only printed."""
+    """Its name decides the format. None if the lock is only printed."""
     command: Sequence[str]
     hashed: bool
+    root: Path | None = None
+    """The folder to which local paths are made relative, if any."""
+    more_keys: Mapping[str, Any] = {}
+    """What the command adds to the lock's record."""
 
 
-def lock_for(
+def lock_text(
     plan: Plan, problem: Problem, sources: Sources, recipe: Recipe, output: LockOutput
-) -> Lock:
+) -> str:
     inputs = sources.inputs._replace(constraints=problem.constraints)
     if not plan.build.read:
         sources.reporter.warn(Message("lock.relatives-metadata"))
@@ -128,16 +132,18 @@ def lock_for(
     earlier = sources.locked_files.get(plan.build.project)
     if earlier and not earlier.requirement.url and plan.build.source == PYPI_SOURCE:
         by_name.append(plan.build.project)
-    return Lock(
+    lock = Lock(
         plan,
         packages,
         output.command,
-        record_of(recipe, plan, inputs, output.path),
+        {**record_of(recipe, plan, inputs, output.path), **output.more_keys},
         index_options(plan, recipe.options, sources),
         hashed=output.hashed,
         editables=inputs.editables,
+        root=output.root,
         by_name=by_name,
     )
+    return pylock(lock) if is_pylock(output.path) else requirements_lock(lock)
 
 
 def _with_hashes(plan: Plan, inputs: Inputs, sources: Sources, output: LockOutput) -> list[Package]:

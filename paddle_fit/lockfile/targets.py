@@ -6,7 +6,7 @@ Targets that can share one lock form a fleet. The others each get their own.
 from __future__ import annotations
 
 import glob
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,13 +46,12 @@ class ProjectLock(NamedTuple):
 
 def project_record(lock: ProjectLock, base: Path) -> dict[str, Any]:
     """Return the part of a lock's record from which ``locks_at`` reads this back."""
-    given = lock.given._replace(options=lock.given.options._replace(python=None))
     return {
         "names": lock.names,
         "output": base.name,
         "no_hashes": lock.no_hashes,
         "differences": lock.differences,
-        **recipe_as_json(given),
+        **recipe_as_json(lock.given),
     }
 
 
@@ -85,8 +84,10 @@ def locks_at(base: Path) -> list[ProjectLock]:
     ]
 
 
-def base_path(project: Project, output: Path | None) -> Path:
-    """Return the name that one lock for all would have. Any of the locks stands for all."""
+def base_path(project: Project | None, output: Path | None) -> Path:
+    """Return the name that one lock for all would have. Any of a project's locks stands for all."""
+    if not project:
+        return output or Path(LOCK_NAME)
     if output:
         return output.with_name(Path(_record_in(output).get("output", output)).name)
     if "output" in project.settings:
@@ -150,9 +151,12 @@ def _naming_the_target(names: Sequence[str]) -> Iterator[None]:
         raise BadInput(message, error.hint) from None
 
 
-def fleets_of(recipes: Mapping[str, Recipe], reporter: Reporter) -> list[Fleet]:
+def fleets_of(
+    project: Project, given: Recipe, locks: list[ProjectLock], reporter: Reporter
+) -> list[Fleet]:
+    """Return a fleet for each of the project's targets, with the flags that its locks remember."""
     fleets: list[Fleet] = []
-    for name, recipe in recipes.items():
+    for name, recipe in project.recipes(given, remembered_flags(given, locks)).items():
         with _naming_the_target([name]):
             context = context_for(recipe.options, reporter)
         options = recipe.options._replace(

@@ -139,7 +139,7 @@ class Project(NamedTuple):
         earlier = _without(_given(remembered), *self.settings) if remembered else {}
         if "files" in self.settings or has_dependencies(self.document):
             earlier = _without(earlier, "arguments", "files")
-        return _recipe({**earlier, **_given(given)})
+        return _recipe(_without({**earlier, **_given(given)}, "python"))
 
     def target_named_in(self, options: Options) -> str | None:
         named = [target for target in options.target if target in self.targets]

@@ -8,12 +8,11 @@ from datetime import date
 from paddle_fit._util.user_files import UserFile, save
 from paddle_fit.environment.fetch import is_file
 from paddle_fit.errors import BadInput
-from paddle_fit.lockfile.contents import LockOutput, command_line, lock_for
+from paddle_fit.lockfile.contents import LockOutput, command_line, lock_text
 from paddle_fit.lockfile.earlier import is_a_readable_lock, lock_file_at
 from paddle_fit.lockfile.reading import read_lock
 from paddle_fit.lockfile.record import remembered_targets
 from paddle_fit.lockfile.saved import KEY, record_of_files, saved_record
-from paddle_fit.lockfile.writing import is_pylock, pylock, requirements_lock
 from paddle_fit.messages import Message
 from paddle_fit.messages.credentials import without_credentials
 from paddle_fit.model.build import CPU_PROJECT, PROJECTS
@@ -96,7 +95,6 @@ def save_lock(
     options = _options_to_record(planner.context.options, problem, answer)
     recipe = Recipe(_names(planner, problem, planner.inputs(python)), options)
     output = LockOutput(file.path, command_line("lock", *recipe, []), hashed=_is_hashable(answer))
-    lock = lock_for(answer, problem, sources, recipe, output)
     declared = record_of_files(
         planner.declarations, file.path, with_python(planner.context, python)
     )
@@ -104,8 +102,8 @@ def save_lock(
     declared["added"] = [without_credentials(str(line.requirement)) for line in added]
     if options.paddle != planner.context.options.paddle:
         declared["paddle"] = options.paddle
-    lock = lock._replace(made_from={**lock.made_from, KEY: declared})
-    save({file: pylock(lock) if is_pylock(file.path) else requirements_lock(lock)}, force=force)
+    text = lock_text(answer, problem, sources, recipe, output._replace(more_keys={KEY: declared}))
+    save({file: text}, force=force)
     sources.reporter.notice(Message("run.saved", path=file.path.absolute()))
 
 
