@@ -28,13 +28,12 @@ def diagnose(options: Options, reporter: Reporter, log: IO[bytes]) -> Diagnosis:
     if wanted and wanted.name and findings and findings[0].evidence == wanted.line:
         from paddle_fit.diagnosis.wheel_search import wheels_of
 
-        python = (
-            parse_python(options.python_version, LINUX).version if options.python_version else None
-        )
-        wheels = wheels_of(wanted, python or seen.python, seen.platform, connect(options))
-        findings[0] = findings[0]._replace(
-            fix=Message("word.lines", each=[*wheels, findings[0].fix])
-        )
+        python = seen.python
+        if options.python_version:
+            python = parse_python(options.python_version, LINUX).version
+        wheels = wheels_of(wanted, python, seen.platform, connect(options))
+        fix = Message("word.lines", each=[*wheels, findings[0].fix])
+        findings[0] = findings[0]._replace(fix=fix)
     return Diagnosis(findings, seen, seen.missing(options))
 
 

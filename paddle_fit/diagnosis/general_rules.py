@@ -56,7 +56,8 @@ def fix_for(id: str, seen: LogFacts, **fields: object) -> Message:
     return Message("word.lines", each=parts)
 
 
-def _finding(cause: str, id: str, seen: LogFacts, line: str, **fields: object) -> Finding:
+def finding_of(cause: str, id: str, seen: LogFacts, line: str, **fields: object) -> Finding:
+    """Return the finding whose sentence is ``log.ID``, and whose fix is ``log.ID.fix``."""
     return Finding(
         cause, Message(f"log.{id}", **fields), fix_for(f"log.{id}", seen, **fields), line
     )
@@ -73,20 +74,20 @@ def failed_build(seen: LogFacts) -> Iterator[Finding]:
     name = wanted.name or Message("log.a-package")
     if meant := facts.load("constraints.json")["misnomers"].get(name):
         fields = {"name": name, "project": meant["project"]}
-        yield _finding("source-build", "misnomer", seen, wanted.line, **fields)
+        yield finding_of("source-build", "misnomer", seen, wanted.line, **fields)
     elif wanted.phase is Phase.BUILD:
         tools = [tool for tool, sign in _TOOLS.items() if re.search(sign, seen.failure.text)]
         fields = {"name": name, "tools": [Message("log.a-compiler"), *tools]}
-        yield _finding("source-build", "unbuildable", seen, wanted.line, **fields)
+        yield finding_of("source-build", "unbuildable", seen, wanted.line, **fields)
     elif seen.failure.is_about_paddle or wanted.version:
-        yield _finding("no-matching-wheel", "unlisted", seen, wanted.line, name=name)
+        yield finding_of("no-matching-wheel", "unlisted", seen, wanted.line, name=name)
 
 
 def hidden_package(error: LoggedError, seen: LogFacts) -> Iterator[Finding]:
     name = re.split(r"[/\\]", error.own_file)[-1].removesuffix(".py")
     is_known = name.startswith("paddle") or providers_of(name) or pythons_with(name) is not None
     if name and (is_known or "circular import" in error.text):
-        yield _finding(
+        yield finding_of(
             "not-installed", "own-file", seen, error.line, name=name, file=error.own_file
         )
 
@@ -105,7 +106,7 @@ def frozen_app(error: LoggedError, seen: LogFacts) -> Iterator[Finding]:
             else "--include-package={0} --include-package-data={0}"
         )
         flags = [flag.format(name) for name in names]
-        yield _finding("frozen-app", freezer.lower(), seen, error.line, flags=flags)
+        yield finding_of("frozen-app", freezer.lower(), seen, error.line, flags=flags)
 
 
 def other_accelerator(error: LoggedError, seen: LogFacts) -> Iterator[Finding]:
@@ -118,7 +119,7 @@ def other_accelerator(error: LoggedError, seen: LogFacts) -> Iterator[Finding]:
 def accelerator_finding(seen: LogFacts, line: str) -> Finding:
     row = accelerators()[seen.accelerator]
     fields = {key: row[key] for key in ("name", "stack", "tool", "package", "device")}
-    finding = _finding("other-accelerator", "accelerator", seen, line, **fields)
+    finding = finding_of("other-accelerator", "accelerator", seen, line, **fields)
     where = Message(f"log.where-{seen.accelerator}")
     parts = [where] if where.id in SENTENCES else []
     return finding._replace(fix=Message("word.lines", each=[finding.fix, *parts]))
@@ -134,16 +135,16 @@ def model_trouble(error: LoggedError, seen: LogFacts) -> Iterator[Finding]:
     may_be_windows = seen.platform in (None, "windows")
     cannot_open = is_a_model or (is_unreadable and error.phase is Phase.LOAD)
     if may_be_windows and cannot_open and not paths.isascii():
-        yield _finding("non-ascii-path", "non-ascii-path", seen, error.line)
+        yield finding_of("non-ascii-path", "non-ascii-path", seen, error.line)
     is_of_models = error.phase is Phase.LOAD or re.search(
         r"bcebos\.com|huggingface\.co|modelscope", text
     )
     is_pips = seen.wanted or re.search(r"pip\._vendor|Downloading \S+\.whl", text)
     if is_of_models and re.search(_NO_NETWORK, f"{error.kind} {error.text}") and not is_pips:
-        yield _finding("model-download", "model-download", seen, error.line)
+        yield finding_of("model-download", "model-download", seen, error.line)
     is_of_home = re.search(r"\.paddle|\.cache", error.text) or error.phase is Phase.IMPORT
     if re.search(_CANNOT_WRITE, error.text) and is_of_home and seen.failure.is_about_paddle:
-        yield _finding("model-download", "unwritable-home", seen, error.line)
+        yield finding_of("model-download", "unwritable-home", seen, error.line)
 
 
 def missing_library(error: LoggedError, seen: LogFacts) -> Iterator[Finding]:
@@ -155,15 +156,15 @@ def missing_library(error: LoggedError, seen: LogFacts) -> Iterator[Finding]:
         library = facts.load("libraries.json")["extensions_link"].get(package)
         if not library or supplier_of(library)["id"] == "visual-c":
             name = _project_of(package) if package else Message("log.a-package")
-            yield _finding("system-library", "unloadable", seen, error.line, name=name)
+            yield finding_of("system-library", "unloadable", seen, error.line, name=name)
         else:
-            yield _finding("cuda-library-missing", "links-cuda", seen, error.line, name=package)
+            yield finding_of("cuda-library-missing", "links-cuda", seen, error.line, name=package)
     elif library and (error.package or seen.failure.is_about_paddle or "./" not in error.text):
         row = supplier_of(library)
         apt = suppliable().get(library, {}).get("apt") or Message(
             "log.its-package", library=library
         )
-        finding = _finding(
+        finding = finding_of(
             row["cause"], f"from-{row['id']}", seen, error.line, library=library, apt=apt
         )
         yield with_remedy(finding, row)
@@ -191,11 +192,11 @@ def missing_symbol(error: LoggedError, seen: LogFacts) -> Iterator[Finding]:
             for rule in facts.load("constraints.json")["package_requires"]
             if rule["package"] == name and rule["requires"].startswith("paddlepaddle>")
         ]
-        yield _finding(_DEPENDENCY, "other-abi", seen, error.line, name=name, bounds=bounds[:1])
+        yield finding_of(_DEPENDENCY, "other-abi", seen, error.line, name=name, bounds=bounds[:1])
     else:
         is_named = re.fullmatch(r"\w+", error.symbol, re.ASCII)  # Windows does not name it.
         fields = {"name": name, "symbol": error.symbol if is_named else Message("log.a-function")}
-        yield _finding("system-library", "undefined-symbol", seen, error.line, **fields)
+        yield finding_of("system-library", "undefined-symbol", seen, error.line, **fields)
 
 
 def _known_cure(error: LoggedError) -> str | None:
@@ -222,10 +223,10 @@ def missing_name(error: LoggedError, seen: LogFacts) -> Iterator[Finding]:
     cure = _known_cure(error) or ""
     is_known = providers_of(name) or re.search(r"-packages[/\\]", error.text)
     if re.fullmatch(r"_(lzma|bz2|ssl|ctypes|sqlite3|tkinter)", name):
-        yield _finding("system-library", "incomplete-python", seen, error.line, **fields)
+        yield finding_of("system-library", "incomplete-python", seen, error.line, **fields)
     elif cure.startswith("python<") or (pythons_with(top) and name == top and not cure):
         pythons = cure.removeprefix("python") or pythons_with(top)
-        yield _finding(_DEPENDENCY, "other-python", seen, error.line, pythons=pythons, **fields)
+        yield finding_of(_DEPENDENCY, "other-python", seen, error.line, pythons=pythons, **fields)
     elif cure and (name != top or bound_that_keeps(name)):
         message = Message("log.removed-name", requirement=cure, **fields)
         yield Finding(_DEPENDENCY, message, Reinstall((cure,)), error.line)
@@ -235,10 +236,10 @@ def missing_name(error: LoggedError, seen: LogFacts) -> Iterator[Finding]:
             cause, Message("log.absent", **fields), Reinstall((_project_of(name),)), error.line
         )
     elif error.module and error.package == top:
-        yield _finding(_DEPENDENCY, "damaged", seen, error.line, **fields)
+        yield finding_of(_DEPENDENCY, "damaged", seen, error.line, **fields)
     elif error.package or (is_known and error.phase is Phase.IMPORT):
         id = "unknown-module" if name == top else "other-times"
-        yield _finding(_DEPENDENCY, id, seen, error.line, **fields)
+        yield finding_of(_DEPENDENCY, id, seen, error.line, **fields)
 
 
 def failed_import(error: LoggedError, seen: LogFacts) -> Iterator[Finding]:
@@ -247,7 +248,7 @@ def failed_import(error: LoggedError, seen: LogFacts) -> Iterator[Finding]:
         names = [_project_of(package) for package in error.packages if package]
         is_too_old = re.search(r"not subscriptable|operand type\(s\) for \|", error.text)
         id = "newer-python" if is_too_old or error.kind == "SyntaxError" else "fails-at-import"
-        yield _finding(_DEPENDENCY, id, seen, error.line, name=names[0], user=names[-1])
+        yield finding_of(_DEPENDENCY, id, seen, error.line, name=names[0], user=names[-1])
 
 
 OF_THE_SITUATION = (frozen_app, hidden_package, other_accelerator, model_trouble)

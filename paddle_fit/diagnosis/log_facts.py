@@ -23,7 +23,7 @@ from paddle_fit.messages.text import ESCAPE_CODES, one_line
 from paddle_fit.model.build import CPU_PROJECT, GPU_PROJECT
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.options import Options
-from paddle_fit.model.platform import LINUX, LINUX_AARCH64, WINDOWS, Platform
+from paddle_fit.model.platform import LINUX, LINUX_AARCH64, MACOS, WINDOWS, Platform
 from paddle_fit.model.target import Driver, Gpu
 from paddle_fit.model.versions import Capability, Dotted, dotted, optional_dotted
 
@@ -44,6 +44,11 @@ class Hit(NamedTuple):
     groups: tuple[str, ...]
     matched: str
     line: str
+
+    @property
+    def parts(self) -> list[str]:
+        """The groups that matched, for a pattern with alternatives."""
+        return list(filter(None, self.groups))
 
 
 def _whole_characters(head: bytes) -> bytes:
@@ -198,7 +203,6 @@ def scan(
 
 
 Hits = Mapping[str, Sequence[Hit]]
-MACOS = Platform("macos")
 _REQUEST_WORDS = (
     r"install |require|distribution|depends|collecting|download|versions? of|existing|candidate"
 )
@@ -221,23 +225,29 @@ class LogFacts(NamedTuple):
     """The CUDA of the index or of the NVIDIA packages that it shows."""
     is_cpu: bool
     """Whether the user is on the CPU, as far as it shows."""
-    uses_ocr: bool
-    found_no_version: bool
-    """Whether pip saw no version of Paddle at all."""
-    is_x86: bool
     accelerator: str
     failure: LogFailure
+    hits: Hits
+    """The matches of each clue and signature of ``data/logs.toml`` that the log has."""
+
+    def shows(self, *clues: str) -> bool:
+        """Return whether the log has any of these clues."""
+        return any(clue in self.hits for clue in clues)
+
+    @property
+    def gpu_failed(self) -> bool:
+        return self.shows("gpu_failure") and not self.shows("out_of_memory")
 
     @property
     def traits(self) -> list[str]:
         """The system that it shows, and each kind of CPU that it does not rule out."""
         platform = self.platform
         system = platform and ("macos" if platform.is_mac else platform.partition("-")[0])
+        is_x86 = self.shows("x86") or self.gpus
         cpus = {
             "x86": system != "macos" and platform != LINUX_AARCH64,
             "apple": system in (None, "macos"),
-            "linux-arm": platform == LINUX_AARCH64
-            or (platform in (None, LINUX) and not self.is_x86),
+            "linux-arm": platform == LINUX_AARCH64 or (platform in (None, LINUX) and not is_x86),
         }
         return [*filter(None, [system]), *filter(cpus.get, cpus)]
 
@@ -247,13 +257,13 @@ class LogFacts(NamedTuple):
             Message("machine.the-gpu"): self.gpus or lacks_cuda or given.names_the_gpus,
             Message("machine.the-driver"): self.driver != Driver() or lacks_cuda or given.driver,
             Message("machine.the-python"): self.python or given.python_version,
-            Message("machine.the-system"): self.platform or given.platform,
+            Message("machine.the-system"): self.platform,
             Message("machine.the-paddle"): self.paddle,
         }
         return [name for name, value in known.items() if not value]
 
 
-def first(hits: Hits, name: str, group: int = 0) -> str | None:
+def _first(hits: Hits, name: str, group: int = 0) -> str | None:
     return hits[name][0].groups[group] if name in hits else None
 
 
@@ -261,11 +271,6 @@ def _named(names: Sequence[str]) -> Iterator[Gpu]:
     for name in names:
         with suppress(BadInput):
             yield identify_gpu(SeenGpu(name))
-
-
-def groups_of(hit: Hit) -> list[str]:
-    """Return the groups that matched, for a pattern with alternatives."""
-    return list(filter(None, hit.groups))
 
 
 def _mentions(hits: Hits) -> Iterator[tuple[str, str, bool]]:
@@ -297,11 +302,11 @@ def extract(hits: Hits, failure: LogFailure, given: Platform | None) -> LogFacts
         [Gpu("", Capability.parse(text)) for text in printed]
         or list(_named([gpu.name for gpu in smi.gpus]))
         or list(_named([hit.groups[0] for hit in hits.get("listed_gpu", ())]))
-        or list(_named([first(hits, "gpu_name") or ""]))
+        or list(_named([_first(hits, "gpu_name") or ""]))
     )
-    level = optional_dotted(first(hits, "device", 1)) or smi.driver.cuda
-    version = smi.driver.version or optional_dotted(first(hits, "driver_version"))
-    python = first(hits, "python")
+    level = optional_dotted(_first(hits, "device", 1)) or smi.driver.cuda
+    version = smi.driver.version or optional_dotted(_first(hits, "driver_version"))
+    python = _first(hits, "python")
     platform = given or _platform(hits, smi_is_windows=smi.windows)
     suppliers = (supplier_of(error.library)["id"] for error in failure.errors)
     accelerator = next((name for name in suppliers if name in accelerators()), "")
@@ -309,31 +314,29 @@ def extract(hits: Hits, failure: LogFailure, given: Platform | None) -> LogFacts
     accelerator = accelerator or jetson_in(failure.text) or JETSON * ("jetson" in hits)
     mentions = sorted(_mentions(hits), key=lambda mention: not mention[2])
     named = {name: text for name, text, _ in reversed(mentions)}
-    wanted = canonical(first(hits, "wanted_paddle") or "") or None
+    wanted = canonical(_first(hits, "wanted_paddle") or "") or None
     shows_cpu = "cpu_build" in hits or "no_gpu" in hits or CPU_PROJECT in (wanted, *named)
     shows_gpu = printed or "gpu_build" in hits or GPU_PROJECT in (wanted, *named)
-    channel = [".".join(groups_of(hit)) for hit in hits.get("channel", ())]
+    channel = [".".join(hit.parts) for hit in hits.get("channel", ())]
     return LogFacts(
         gpus=tuple(dict.fromkeys(gpus)),
         driver=Driver(version, level if level and level.major else None),
         python=dotted(f"{python[0]}.{python[1:].lstrip('.')}") if python else None,
         platform=platform,
         paddle=named.get(GPU_PROJECT)
-        or first(hits, "paddle_version")
+        or _first(hits, "paddle_version")
         or named.get(CPU_PROJECT)
-        or first(hits, "wanted_paddle", 1)
+        or _first(hits, "wanted_paddle", 1)
         or None,
-        runtime=optional_dotted(first(hits, "device", 2)),
-        archs=tuple(map(int, (first(hits, "compiled_archs") or "").split())),
+        runtime=optional_dotted(_first(hits, "device", 2)),
+        archs=tuple(map(int, (_first(hits, "compiled_archs") or "").split())),
         packages={
             name: Version(text) for name, text, is_installed in reversed(mentions) if is_installed
         },
         wanted=wanted,
         channel=dotted(channel[0]) if len(set(channel)) == 1 else None,
         is_cpu=platform == MACOS or (shows_cpu and not shows_gpu),
-        uses_ocr="ocr" in hits,
-        found_no_version="no_versions" in hits,
-        is_x86="x86" in hits or bool(gpus),
         accelerator=accelerator,
         failure=failure,
+        hits=hits,
     )

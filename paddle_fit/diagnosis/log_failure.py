@@ -7,7 +7,7 @@ where a line begins.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -78,6 +78,11 @@ _LOADS_A_MODEL = (
 )
 
 
+def _search(patterns: Iterable[str], text: str) -> re.Match[str] | None:
+    """Return the match of the first pattern that has one."""
+    return next(filter(None, (re.search(pattern, text) for pattern in patterns)), None)
+
+
 class Phase(Enum):
     INSTALL = "install"
     BUILD = "build"
@@ -95,7 +100,7 @@ class LoggedError(NamedTuple):
     """Each file and function that it passed through, the innermost first."""
 
     def _first(self, *patterns: str) -> str:
-        found = next(filter(None, (re.search(pattern, self.text) for pattern in patterns)), None)
+        found = _search(patterns, self.text)
         return next(filter(None, found.groups())) if found else ""
 
     @property
@@ -147,7 +152,7 @@ class LoggedError(NamedTuple):
     @property
     def name(self) -> str:
         """The dotted name that a module lacks, or else the module that was not found."""
-        for found in filter(None, (re.search(pattern, self.text) for pattern in _NAME)):
+        if found := _search(_NAME, self.text):
             return f"{'numpy' if found['owner'] == 'np' else found['owner']}.{found['name']}"
         return self.module
 
@@ -195,9 +200,8 @@ class LogFailure(NamedTuple):
     @property
     def root(self) -> LoggedError | None:
         """The first error with a traceback. Paddle announces a failed import before that one."""
-        return next((error for error in self.errors if error.frames), None) or next(
-            iter(self.errors), None
-        )
+        with_frames = [error for error in self.errors if error.frames]
+        return next(iter(with_frames or self.errors), None)
 
     @property
     def phase(self) -> Phase | None:
@@ -228,7 +232,7 @@ def _line_at(found: re.Match[str]) -> str:
 def _wanted(text: str) -> FailedPackage | None:
     if failed := re.search(_BUILD_FAILED, text):
         sdists = re.findall(_SDIST, text[: failed.start()])
-        named = next(filter(None, (re.search(pattern, text) for pattern in _UNBUILT)), None)
+        named = _search(_UNBUILT, text)
         name = canonical(named[1].rstrip(".") if named else sdists[-1][0] if sdists else "")
         versions = {canonical(project): version for project, version in sdists}
         return FailedPackage(name, versions.get(name, ""), _line_at(failed), Phase.BUILD)

@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from paddle_fit.diagnosis.general_rules import fix_for
-from paddle_fit.diagnosis.log_facts import MACOS, LogFacts
+from paddle_fit.diagnosis.log_facts import LogFacts
 from paddle_fit.diagnosis.logs import target_of
 from paddle_fit.errors import NothingFits
 from paddle_fit.machine.describe import overridden, parse_python, platform_of
@@ -21,7 +21,7 @@ from paddle_fit.model.inputs import UserRequirement, parse_requirement
 from paddle_fit.model.options import Options
 from paddle_fit.model.pip_command import pip_commands
 from paddle_fit.model.plan import Plan
-from paddle_fit.model.platform import GPU_PLATFORMS, LINUX, LINUX_AARCH64, Command
+from paddle_fit.model.platform import GPU_PLATFORMS, LINUX, LINUX_AARCH64, MACOS, Command, Platform
 from paddle_fit.model.problem import Problem
 from paddle_fit.model.target import Driver, Group, Python, Target
 from paddle_fit.model.versions import Dotted, dotted
@@ -56,13 +56,18 @@ class Adviser:
         self._options = options
         self._sources = sources.without_index()
         self._release = release_of(seen.paddle) if seen.paddle else None
-        self._knows_system = bool(options.platform or seen.platform)
+        self._knows_system = bool(seen.platform)
         self._knows_python = bool(options.python_version or seen.python)
-        platform = platform_of(options, seen.platform if seen.platform in GPU_PLATFORMS else LINUX)
-        target = target_of(seen._replace(platform=platform))
-        if options.python_version:
-            target = target._replace(python=parse_python(options.python_version, platform))
-        self._target = overridden(target, options)
+        self._is_a_mac = seen.platform == MACOS and not options.platform
+        usual = seen.platform if seen.platform in GPU_PLATFORMS else LINUX
+        self._target = self._target_on(platform_of(options, usual))
+
+    def _target_on(self, platform: Platform) -> Target:
+        """Return the log's machine with this system, and with what the flags say of it."""
+        target = target_of(self._seen._replace(platform=platform))
+        if version := self._options.python_version:
+            target = target._replace(python=parse_python(version, platform))
+        return overridden(target, self._options)
 
     def _command(self, *words: str) -> Command:
         # If the system is not known, cmd's double quotes serve every shell.
@@ -173,7 +178,7 @@ class Adviser:
         """Install the CPU build by name, so that pip finds the wheel for any system and mirror."""
         releases = self._releases_in(SpecifierSet(fix.paddle or ""))
         system = "windows" if self._target.platform.is_windows else "linux"
-        if self._seen.platform == MACOS and not self._options.platform:
+        if self._is_a_mac:
             system = MACOS
         matrix = self._sources.builds.matrix
         shell = self._command().shell
@@ -183,7 +188,7 @@ class Adviser:
             if self._knows_python and python not in pythons:
                 elsewhere.insert(0, Message("fix.another-python", now=python, version=pythons[-1]))
             return Advice([*elsewhere])
-        if self._seen.uses_ocr and not (self._release or fix.packages):
+        if self._seen.shows("ocr") and not (self._release or fix.packages):
             fix = fix._replace(packages=("paddleocr",))
         advice = self._planned(fix, self._target._replace(gpus=()))
         if GPU_PROJECT in self._seen.packages:
@@ -197,7 +202,7 @@ class Adviser:
             paddle = None
             with suppress(NothingFits):
                 found = {
-                    self._repairs(fix, self._on(platform)).nearest.build.release
+                    self._repairs(fix, self._target_on(platform)).nearest.build.release
                     for platform in GPU_PLATFORMS[:2]
                 }
                 paddle = str(*found) if len(found) == 1 and self._release else None
@@ -215,7 +220,7 @@ class Adviser:
         )
         if self._seen.wanted == GPU_PROJECT:
             # PyPI lists some GPU build for every x86 system.
-            may_be_arm = self._seen.platform is None and self._seen.found_no_version
+            may_be_arm = self._seen.platform is None and self._seen.shows("no_versions")
             if not self._target.gpus and (may_be_arm or self._seen.platform == LINUX_AARCH64):
                 steps.append(Message("fix.if-jetson"))
         elif may_be_cpu:
@@ -223,18 +228,11 @@ class Adviser:
             steps.append(Message("fix.if-no-gpu", command=on_the_cpu))
         return Advice(steps)
 
-    def _on(self, platform: str) -> Target:
-        options = self._options._replace(platform=platform)
-        return Adviser(self._seen, options, self._sources)._target
-
     def _replacing_paddle(self, fix: Reinstall, cause: str) -> Advice:
-        seen = self._seen
         wants_gpu = self._options.gpu or cause in _NEEDS_A_GPU
         if vendors := list(where_paddle_is(Group([self._target]), SpecifierSet(fix.paddle or ""))):
             return Advice([*vendors])
-        if (seen.platform == MACOS and not self._options.platform) or (
-            seen.is_cpu and not wants_gpu
-        ):
+        if self._is_a_mac or (self._seen.is_cpu and not wants_gpu):
             return self._on_the_cpu(fix)
         if self._target.gpus and self._knows_system:
             return self._planned(fix, self._target)

@@ -13,10 +13,10 @@ from paddle_fit.diagnosis.general_rules import (
     accelerator_finding,
     failed_build,
     failed_import,
-    fix_for,
+    finding_of,
     with_remedy,
 )
-from paddle_fit.diagnosis.log_facts import MACOS, Hit, Hits, LogFacts, extract, groups_of, scan
+from paddle_fit.diagnosis.log_facts import LogFacts, extract, scan
 from paddle_fit.diagnosis.log_failure import LoggedError, read_failure
 from paddle_fit.machine.accelerators import accelerators, with_accelerator
 from paddle_fit.machine.describe import assumed_system
@@ -40,7 +40,7 @@ from paddle_fit.model.findings import (
     Remedy,
     defect_finding,
 )
-from paddle_fit.model.platform import GPU_PLATFORMS, LINUX, LINUX_AARCH64, Platform
+from paddle_fit.model.platform import GPU_PLATFORMS, LINUX, LINUX_AARCH64, MACOS, Platform
 from paddle_fit.model.program import Bound, MissingName
 from paddle_fit.model.target import Gpu, Library, Python, Target
 from paddle_fit.model.versions import Dotted, dotted
@@ -58,24 +58,24 @@ _OFTEN_ASIDE = ("nccl", "no-gpu-visible", "no-matching-wheel")
 Rule = Callable[[LoggedError, LogFacts], Iterator[Finding]]
 
 
-def _lines(hits: Hits, *names: str) -> str:
-    found = (hit for hit in hits.get("package", ()) if hit.groups[0].lower().startswith(names))
+def _lines(seen: LogFacts, *names: str) -> str:
+    found = (hit for hit in seen.hits.get("package", ()) if hit.groups[0].lower().startswith(names))
     return "; ".join(dict.fromkeys(" ".join(hit.matched.split()) for hit in found))
 
 
-def _both_packages(hits: Hits, seen: LogFacts) -> Iterator[Finding]:
+def _both_packages(seen: LogFacts) -> Iterator[Finding]:
     """Find Paddle's CPU and GPU packages installed together, unless the GPU is seen to work."""
-    explained = "device" in hits or "gpu_success" in hits or "other_error" in hits
+    explained = seen.shows("device", "gpu_success", "other_error")
     # Someone who writes of both may have tried them in two environments.
-    is_in_prose = "both_in_prose" in hits
+    is_in_prose = seen.shows("both_in_prose")
     if set(PROJECTS) <= seen.packages.keys() and not (explained or is_in_prose):
         message = Message("finding.both-packages")
-        yield Finding("cpu-build-installed", message, Remedy.REINSTALL, _lines(hits, CPU_PROJECT))
+        yield Finding("cpu-build-installed", message, Remedy.REINSTALL, _lines(seen, CPU_PROJECT))
 
 
-def _incompatible_packages(hits: Hits, seen: LogFacts) -> Iterator[Finding]:
+def _incompatible_packages(seen: LogFacts) -> Iterator[Finding]:
     """Yield the conflicts and known defects among the packages that the log lists."""
-    if not seen.paddle or seen.wanted or any(name in hits for name in _SIGNS_OF_LIFE):
+    if not seen.paddle or seen.wanted or seen.shows(*_SIGNS_OF_LIFE):
         return
     project = CPU_PROJECT if seen.is_cpu else GPU_PROJECT
     build = Build(
@@ -93,12 +93,12 @@ def _incompatible_packages(hits: Hits, seen: LogFacts) -> Iterator[Finding]:
         if present and not need.specifier.contains(present.base_version):
             message = Message("finding.needs-because", who=who, requirement=need.text, why=need.why)
             fix = Reinstall(paddle=str(need.specifier)) if is_paddle else Reinstall((need.text,))
-            yield Finding("python-dependency", message, fix, _lines(hits, "paddle", need.name))
+            yield Finding("python-dependency", message, fix, _lines(seen, "paddle", need.name))
     for defect in defects.found_in(build, versions):
         if defects.matters(defect, versions) and (
-            defect.stage or defect.beside or "traceback" in hits
+            defect.stage or defect.beside or seen.shows("traceback")
         ):
-            yield defect_finding(defect, build, _lines(hits, "paddle", defect.culprit))
+            yield defect_finding(defect, build, _lines(seen, "paddle", defect.culprit))
 
 
 _OCR_MODULE = "paddleocr"
@@ -107,19 +107,19 @@ _COMPILED = ("libpaddle", "core_avx", "core_noavx", "core")
 """These go missing when a library cannot be loaded, which other lines explain."""
 
 
-def _missing_paths(hits: Hits) -> Iterator[tuple[tuple[str, ...], str, bool]]:
+def _missing_paths(seen: LogFacts) -> Iterator[tuple[tuple[str, ...], str, bool]]:
     """Yield each dotted name that was not found, its line, and whether an import failed."""
-    for hit in hits.get("missing_import", ()):
-        yield tuple(".".join(reversed(groups_of(hit))).split(".")), hit.line, True
-    for hit in hits.get("missing_attribute", ()):
-        owner, name = groups_of(hit)
+    for hit in seen.hits.get("missing_import", ()):
+        yield tuple(".".join(reversed(hit.parts)).split(".")), hit.line, True
+    for hit in seen.hits.get("missing_attribute", ()):
+        owner, name = hit.parts
         start = (_OCR_MODULE, owner + RESULT) if owner == _OCR_CLASS else owner.split(".")
         yield (*start, name), hit.line, False
-    for hit in hits.get("unknown_keyword", ()):
-        *method, keyword = groups_of(hit)
+    for hit in seen.hits.get("unknown_keyword", ()):
+        *method, keyword = hit.parts
         called = [_OCR_CLASS + RESULT, "ocr"] if method else [_OCR_CLASS]
         # The line alone is how people quote it; a whole traceback would name PaddleOCR.
-        if "paddle" in hits or not (method or "traceback" in hits):
+        if seen.shows("paddle") or not (method or seen.shows("traceback")):
             yield (_OCR_MODULE, *called[:-1], called[-1] + KEYWORDS, keyword), hit.line, False
 
 
@@ -149,17 +149,14 @@ def _explain_missing(path: tuple[str, ...], line: str, seen: LogFacts) -> Findin
     return Finding("python-dependency", message, Reinstall(paddle=bound.specifier), line, otherwise)
 
 
-def _missing_names(hits: Hits, seen: LogFacts) -> Iterator[Finding]:
-    for path, line, is_imported in _missing_paths(hits):
+def _missing_names(seen: LogFacts) -> Iterator[Finding]:
+    for path, line, is_imported in _missing_paths(seen):
         if path[0] not in names.PACKAGES or path[-1] in _COMPILED:
             continue
         raisers = [error.package for error in seen.failure.errors if path[-1] in error.name]
         if is_imported and raisers[:1] == [path[0]] == ["paddle"]:
             fields = {"name": names.spelled(path), "project": "Paddle"}
-            message = Message("log.damaged", **fields)
-            yield Finding(
-                "python-dependency", message, fix_for("log.damaged", seen, **fields), line
-            )
+            yield finding_of("python-dependency", "damaged", seen, line, **fields)
         elif finding := _explain_missing(path, line, seen):
             companion = next((name for name in raisers if re.match(r"paddle\w", name)), None)
             if companion and isinstance(finding.fix, Reinstall):
@@ -222,36 +219,32 @@ def _is_of_a_later_generation(gpu: Gpu, cuda: Dotted) -> bool:
     return not any(can_target(cuda, earlier) for earlier in range(arch // 10 * 10, arch + 1))
 
 
-def _gpu_line(hits: Hits) -> str:
+def _gpu_line(seen: LogFacts) -> str:
     """Return the line that best shows the GPU."""
-    return next((hits[clue][0].line for clue in (*_GPU_CLUES, "gpu_name") if clue in hits), "")
+    clues = filter(seen.shows, (*_GPU_CLUES, "gpu_name"))
+    return next((seen.hits[clue][0].line for clue in clues), "")
 
 
-def _failed(hits: Hits) -> bool:
-    return "gpu_failure" in hits and "out_of_memory" not in hits
-
-
-def _uses_the_gpu(seen: LogFacts, hits: Hits) -> bool:
+def _uses_the_gpu(seen: LogFacts) -> bool:
     # A GPU that is only named in someone's prose may not be the one that was used.
-    named = {re.sub(r"\D", "", hit.matched) for hit in hits.get("gpu_name", ())}
-    is_the_only_one = len(named) == 1 and not {"success", "progress"} & hits.keys()
-    is_shown = any(clue in hits for clue in _GPU_CLUES)
+    named = {re.sub(r"\D", "", hit.matched) for hit in seen.hits.get("gpu_name", ())}
+    is_the_only_one = len(named) == 1 and not seen.shows("success", "progress")
+    is_shown = seen.shows(*_GPU_CLUES)
     used_cuda_index = bool(seen.channel and not seen.wanted)
-    has_gpu_build = GPU_PROJECT in seen.packages or "gpu_build" in hits or used_cuda_index
-    return "device" in hits or (has_gpu_build and (is_shown or is_the_only_one))
+    has_gpu_build = GPU_PROJECT in seen.packages or seen.shows("gpu_build") or used_cuda_index
+    return seen.shows("device") or (has_gpu_build and (is_shown or is_the_only_one))
 
 
-def _missing_kernels(seen: LogFacts, hits: Hits, builds: list[Build]) -> Message | None:
+def _missing_kernels(seen: LogFacts, builds: list[Build]) -> Message | None:
     """Return why the installed build has no kernels for the GPU, if the log shows that."""
-    failed = _failed(hits)
-    unexplained = "other_error" not in hits and "out_of_memory" not in hits
+    unexplained = not seen.shows("other_error", "out_of_memory")
     misses = [next(rules.arch_reasons(build, target_of(seen)), None) for build in builds]
     certain = all(
         build.coverage.evidence > Evidence.INFERRED
         or (build.cuda and any(_is_of_a_later_generation(gpu, build.cuda) for gpu in seen.gpus))
         for build in builds
     )
-    is_shown = _uses_the_gpu(seen, hits) and (failed or (certain and unexplained))
+    is_shown = _uses_the_gpu(seen) and (seen.gpu_failed or (certain and unexplained))
     if misses and misses[0] and all(misses) and is_shown:
         if len({build.coverage.archs for build in builds}) > 1:
             return Message("finding.no-such-build", version=seen.paddle, gpus=seen.gpus)
@@ -262,49 +255,47 @@ def _missing_kernels(seen: LogFacts, hits: Hits, builds: list[Build]) -> Message
     unsupported = [gpu for gpu in seen.gpus if not can_target(cuda, gpu.capability.arch)]
     # run_check() passes on Blackwell with no kernels; elsewhere a pass may be through PTX.
     is_hopeless = any(_is_of_a_later_generation(gpu, cuda) for gpu in unsupported)
-    is_silent = any(gpu.capability.arch >= 100 for gpu in unsupported) or "success" not in hits
-    if unsupported and (failed or (unexplained and is_hopeless and is_silent)):
+    is_silent = any(gpu.capability.arch >= 100 for gpu in unsupported) or not seen.shows("success")
+    if unsupported and (seen.gpu_failed or (unexplained and is_hopeless and is_silent)):
         return Message("finding.beyond-the-toolkit", cuda=cuda, gpu=unsupported[0])
     return None
 
 
-def _from_fit_rules(seen: LogFacts, hits: Hits, builds: list[Build]) -> Iterator[Finding]:
+def _from_fit_rules(seen: LogFacts, builds: list[Build]) -> Iterator[Finding]:
     """Yield causes that no line states. They need a failure, or at least no sign of real work."""
-    if "computed" in hits and not _failed(hits):
+    if seen.shows("computed") and not seen.gpu_failed:
         return
-    if message := _missing_kernels(seen, hits, builds):
-        yield Finding("arch-not-compiled", message, Remedy.REINSTALL, _gpu_line(hits))
+    if message := _missing_kernels(seen, builds):
+        yield Finding("arch-not-compiled", message, Remedy.REINSTALL, _gpu_line(seen))
     target = target_of(seen)
     running = _gpu_build(seen)._replace(platform=target.platform)
-    if _failed(hits) and (reason := next(rules.driver_reasons(running, target), None)):
+    if seen.gpu_failed and (reason := next(rules.driver_reasons(running, target), None)):
         message = Message("finding.installed-build", reason=reason.message)
-        yield Finding("driver-too-old", message, Remedy.REINSTALL, _gpu_line(hits))
+        yield Finding("driver-too-old", message, Remedy.REINSTALL, _gpu_line(seen))
 
 
-def _cudnn_warning(hits: Hits, seen: LogFacts) -> Iterator[Finding]:
+def _cudnn_warning(seen: LogFacts) -> Iterator[Finding]:
     """Judge Paddle's warning about cuDNN, which it also prints when nothing is wrong."""
-    for hit in hits.get("cudnn_versions", ()):
+    for hit in seen.hits.get("cudnn_versions", ()):
         compiled, loaded = map(dotted, hit.groups)
         build = _gpu_build(seen)._replace(cuda=seen.runtime or dotted("0"), cudnn=compiled)
         if cuda_supply.matches("cudnn", Library("", loaded), build):
             continue
-        failed = _failed(hits)
-        moved_on = any(name in hits for name in _SIGNS_OF_LIFE)
+        is_to_blame = seen.gpu_failed and seen.shows("cudnn_failure")
+        may_be_to_blame = seen.gpu_failed or not seen.shows(*_SIGNS_OF_LIFE)
         # cuDNN 9 keeps its ABI across minor versions, and Paddle itself pins an older one.
         tolerated = loaded.major == compiled.major >= 9
-        if ("cudnn_failure" in hits and failed) or (not tolerated and (failed or not moved_on)):
+        if is_to_blame or (may_be_to_blame and not tolerated):
             message = Message("finding.older-cudnn", compiled=compiled, loaded=loaded)
             yield Finding("cudnn-mismatch", message, Remedy.LINK, hit.line)
 
 
-def _cudnn_of_another_major(
-    hits: Hits, seen: LogFacts, builds: Iterable[Build]
-) -> Iterator[Finding]:
+def _cudnn_of_another_major(seen: LogFacts, builds: Iterable[Build]) -> Iterator[Finding]:
     """Find a cuDNN of another major version than the build's, of which Paddle does not warn."""
-    if not (seen.runtime and "cudnn_failure" in hits and _failed(hits)):
+    if not (seen.runtime and seen.shows("cudnn_failure") and seen.gpu_failed):
         return
     majors = {build.cudnn.major for build in builds if build.cudnn and build.cuda == seen.runtime}
-    for hit in hits.get("cudnn_loaded", ()):
+    for hit in seen.hits.get("cudnn_loaded", ()):
         if majors and dotted(hit.groups[0]).major not in majors and seen.platform != LINUX_AARCH64:
             message = Message(
                 "finding.other-cudnn", cuda=seen.runtime, major=max(majors), loaded=hit.groups[0]
@@ -312,26 +303,17 @@ def _cudnn_of_another_major(
             yield Finding("cudnn-mismatch", message, Remedy.LINK, hit.line)
 
 
-def _signature_finding(signature: Mapping[str, Any], hit: Hit, seen: LogFacts) -> Finding:
-    id = f"log.{signature['id']}"
-    fields = dict(zip(("first", "second"), groups_of(hit)))
-    finding = Finding(
-        signature["cause"], Message(id, **fields), fix_for(id, seen, **fields), hit.line
-    )
-    return with_remedy(finding, signature)
-
-
 def _signature_findings(
-    signatures: Mapping[str, Any], hits: Hits, seen: LogFacts, *, last_resort: bool
-) -> list[Finding]:
-    return [
-        _signature_finding(entry, hit, seen)
-        for name, entry in signatures.items()
-        if entry.get("last_resort", False) == last_resort
-        and not any(clue in hits for clue in entry.get("unless", ()))
-        and all(clue in hits for clue in entry.get("only_with", ()))
-        for hit in hits.get(name, ())[:1]
-    ]
+    signatures: Mapping[str, Any], seen: LogFacts, *, last_resort: bool
+) -> Iterator[Finding]:
+    for name, entry in signatures.items():
+        needed = (name, *entry.get("only_with", ()))
+        applies = all(map(seen.shows, needed)) and not seen.shows(*entry.get("unless", ()))
+        if applies and entry.get("last_resort", False) == last_resort:
+            hit = seen.hits[name][0]
+            fields = dict(zip(("first", "second"), hit.parts))
+            finding = finding_of(entry["cause"], entry["id"], seen, hit.line, **fields)
+            yield with_remedy(finding, entry)
 
 
 def _by_rules(rules: Sequence[Rule], seen: LogFacts) -> list[Finding]:
@@ -364,37 +346,38 @@ def diagnose_log(
     hits, excerpt = scan(stream, {**table["clue"], **signatures})
     seen = extract(hits, read_failure(excerpt), platform)
     possible = _possible_builds(seen, builds)
-    if "device" in hits and "progress" in hits and not {"gpu_failure", "traceback"} & hits.keys():
+    # Two conclusions, which ``seen`` then shows like any clue.
+    if "device" in hits and "progress" in hits and not seen.shows("gpu_failure", "traceback"):
         hits["computed"] = hits["progress"]
     if seen.archs and seen.gpus and not any(rules.arch_reasons(possible[0], target_of(seen))):
         hits["covered"] = hits["compiled_archs"]  # Paddle's own check is stricter than CUDA.
-    is_over = "success" in hits or "installed_later" in hits
+    is_over = seen.shows("success", "installed_later")
     situation = [*(() if is_over else failed_build(seen))] or _by_rules(OF_THE_SITUATION, seen)
     known = [
-        *_signature_findings(signatures, hits, seen, last_resort=False),
-        *_missing_names(hits, seen),
-        *_both_packages(hits, seen),
+        *_signature_findings(signatures, seen, last_resort=False),
+        *_missing_names(seen),
+        *_both_packages(seen),
     ]
-    if "success" not in hits and all(finding.cause in _OFTEN_ASIDE for finding in known):
+    if not seen.shows("success") and all(finding.cause in _OFTEN_ASIDE for finding in known):
         known += _by_rules(OF_WHAT_IS_MISSING, seen)
     if situation and situation[0].cause in ("frozen-app", "source-build"):
         known = [finding for finding in known if finding.cause not in _OF_AN_ENVIRONMENT]
     derived = [
-        *_from_fit_rules(seen, hits, possible),
-        *_cudnn_of_another_major(hits, seen, builds),
-        *_cudnn_warning(hits, seen),
+        *_from_fit_rules(seen, possible),
+        *_cudnn_of_another_major(seen, builds),
+        *_cudnn_warning(seen),
     ]
     found = (
-        _one_per_cause([*_for_this_hardware([*situation, *known], seen)], derived)
-        or _one_per_cause(list(_incompatible_packages(hits, seen)), [])
-        or _signature_findings(signatures, hits, seen, last_resort=True)[:1]
+        _one_per_cause(_for_this_hardware([*situation, *known], seen), derived)
+        or _one_per_cause(_incompatible_packages(seen))
+        or list(_signature_findings(signatures, seen, last_resort=True))[:1]
         or _by_rules([failed_import], seen)
     )
     return Diagnosis(found, seen)
 
 
-def _one_per_cause(stated: list[Finding], derived: list[Finding]) -> list[Finding]:
-    """Keep one finding for each cause."""
+def _one_per_cause(stated: Iterable[Finding], derived: Iterable[Finding] = ()) -> list[Finding]:
+    """Keep the first of each cause. A derived finding replaces it, and takes its evidence."""
     by_cause: dict[str, Finding] = {}
     for finding in stated:
         by_cause.setdefault(finding.cause, finding)
