@@ -111,17 +111,17 @@ def plan_of_lock(path: Path, context: Context) -> Plan:
 def _check_targets(
     project: Project, given: Recipe, base: Path, reporter: Reporter, only: str | None = None
 ) -> LockCheck:
+    """Check all of a project's locks, or just that of the target ``only`` if it has one."""
     locks = targets.locks_at(base)
     fleets = fleets_of(project, given, locks, reporter)
 
     def fleets_in(lock: ProjectLock) -> list[Fleet]:
         return [fleet for fleet in fleets if fleet.names[0] in lock.names]
 
-    if only:
-        lock = next(lock for lock in locks if only in lock.names)
-        return LockCheck(
-            [lock.path], _problems_for_fleets(lock.path, fleets_in(lock), given.options)
-        )
+    for lock in locks:
+        if only in lock.names:
+            own = fleets_in(lock)
+            return LockCheck([lock.path], _problems_for_fleets(lock.path, own, given.options))
     locked = {name for lock in locks for name in lock.names}
     problems: list[Words] = [
         Message("project.no-lock-for", name=name) for name in project.targets if name not in locked
