@@ -35,11 +35,12 @@ def build_secrets(lines: Iterable[str], http: Http) -> list[str]:
     hosts = {host_of(PYPI), *map(host_of, named)}
     own = (url for url in http.config.locations if is_remote(url) and host_of(url) not in hosts)
     by_host = {host_of(url): url for url in named if "${" not in url}
-    needed = {
-        NETRC: any(map(http.has_credentials, by_host.values())),
-        PIP_CONF: any(http.has_credentials(http.adopt(url)) for url in own),
-    }
-    return [*sorted(set(re.findall(VARIABLE, text))), *filter(needed.__getitem__, needed)]
+    secrets = sorted(set(re.findall(VARIABLE, text)))
+    if any(map(http.has_credentials, by_host.values())):
+        secrets.append(NETRC)
+    if any(http.has_credentials(http.adopt(url)) for url in own):
+        secrets.append(PIP_CONF)
+    return secrets
 
 
 def in_the_context(path: Path) -> str:

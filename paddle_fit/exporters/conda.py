@@ -12,7 +12,6 @@ import yaml
 
 from paddle_fit.errors import BadInput
 from paddle_fit.exporters.pins import ExportedPins, Pin, marker_for, relative_path
-from paddle_fit.exporters.poetry import require_plain_pins
 from paddle_fit.messages import Message
 from paddle_fit.messages.credentials import without_credentials
 from paddle_fit.model.build import PROJECTS
@@ -47,10 +46,8 @@ def _pip_lines(answer: ExportedPins, file: str, folder: Path) -> Iterator[str]:
     for pin, scopes in answer.pins.items():
         if pin.name not in own:
             # Paddle's file is for one system, and so says which.
-            is_everywhere = scopes == answer.scopes and not (
-                pin.name in PROJECTS and len(scopes) > 1
-            )
-            yield _pip_line(pin, "" if is_everywhere else marker_for(scopes), folder)
+            needs_marker = scopes != answer.scopes or (pin.name in PROJECTS and len(scopes) > 1)
+            yield _pip_line(pin, marker_for(scopes) if needs_marker else "", folder)
 
 
 def _value_of(mapping: Any, key: str) -> Any:
@@ -87,13 +84,11 @@ def _missing_conda_specs(specs: list[str], plan: Plan) -> list[str]:
 
 def write_conda(text: str, answer: ExportedPins, file: str, folder: Path) -> str:
     """Return the file with the pins in its pip list. Editing by line keeps the user's layout."""
-    require_plain_pins(answer, "conda")
+    answer.require_no_overrides("conda")
     name = re.sub(r"[^\w.-]+", "-", folder.resolve().name, flags=re.ASCII).strip("-") or "app"
-    before = (
-        text_before_export(text).removesuffix("\n") + "\n"
-        if text.strip()
-        else _NEW_FILE.format(name)
-    )
+    before = _NEW_FILE.format(name)
+    if text.strip():
+        before = text_before_export(text).removesuffix("\n") + "\n"
     parse_yaml(before, file)
     lines = before.split("\n")
     conda = _value_of(yaml.compose(before, yaml.BaseLoader), "dependencies")

@@ -8,13 +8,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from paddle_fit.errors import NothingFits
 from paddle_fit.lockfile.contents import OwnSettings
 from paddle_fit.lockfile.targets import FleetPlan
+from paddle_fit.messages import Message
 from paddle_fit.messages.credentials import without_credentials
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.dependency import PADDLE, Dependency
 from paddle_fit.model.plan import Plan
-from paddle_fit.model.release import Release
 from paddle_fit.model.target import markers
 from paddle_fit.model.urls import local_path
 from paddle_fit.planning.channels import index_lines
@@ -88,25 +89,21 @@ def marker_for(scopes: Iterable[Scope]) -> str:
     return " or ".join(clauses)
 
 
-def _pin(release: Release, part: FleetPlan) -> Pin:
-    url = without_credentials(release.links[0].url)
-    needs_url = release.direct or url.startswith("file:") or release.name in PROJECTS
-    settings = OwnSettings.of(
-        part.sources.http.config, part.sources.inputs, part.fleet.recipe.options
-    )
-    needs_url &= not settings.supplied(release, release.links[0], part.plan)
-    roots = [root for root, parent in part.plan.edges if not parent and root.name == release.name]
-    return Pin(
-        release.name,
-        str(release.version),
-        url if needs_url else "",
-        tuple(sorted({extra for root in roots for extra in root.extras})),
-        release.name in part.sources.inputs.editables,
-    )
-
-
 def _pins_of(part: FleetPlan) -> list[Pin]:
-    return [_pin(release, part) for release in part.plan.releases]
+    fleet, _, sources, plan = part
+    settings = OwnSettings.of(sources.http.config, sources.inputs, fleet.recipe.options)
+    roots = [root for root, parent in plan.edges if not parent]
+    pins = []
+    for release in plan.releases:
+        name = release.name
+        url = without_credentials(release.links[0].url)
+        needs_url = release.direct or url.startswith("file:") or name in PROJECTS
+        if not needs_url or settings.supplied(release, release.links[0], plan):
+            url = ""
+        extras = sorted({extra for root in roots if root.name == name for extra in root.extras})
+        editable = name in sources.inputs.editables
+        pins.append(Pin(name, str(release.version), url, tuple(extras), editable))
+    return pins
 
 
 def _extras_for(parts: Sequence[FleetPlan], paddle_extras: Collection[str]) -> dict[str, str]:
@@ -199,13 +196,19 @@ class ExportedPins:
                     names.add(re.split(r"[^\w-]", needed.text)[0])
         return names
 
+    def require_no_overrides(self, tool: str) -> None:
+        """Refuse a plan that overrides what a package declares, which only uv can do."""
+        if names := sorted(self.overridden):
+            raise NothingFits(
+                Message("export.no-overrides", tool=tool, names=names),
+                suggestions=[Message("export.strict-or-uv"), Message("export.use-the-locks")],
+            )
+
     def index_lines(self) -> list[tuple[str, str]]:
         lines = []
         for fleet, _, sources, _ in self.parts:
             lines += index_lines(sources.inputs.options)
             if url := fleet.recipe.options.index_url:
-                lines = [
-                    ("--index-url", url),
-                    *(line for line in lines if line[0] != "--index-url"),
-                ]
+                others = [line for line in lines if line[0] != "--index-url"]
+                lines = [("--index-url", url), *others]
         return list(dict.fromkeys((option, without_credentials(value)) for option, value in lines))

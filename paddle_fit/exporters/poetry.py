@@ -7,10 +7,8 @@ from typing import Any
 
 import tomlkit
 
-from paddle_fit.errors import NothingFits
 from paddle_fit.exporters.pins import ExportedPins, Pin, Scope, marker_for
 from paddle_fit.exporters.toml_editing import Editor, ensure_a_project
-from paddle_fit.messages import Message
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.urls import host_of, is_remote
@@ -23,15 +21,6 @@ _SOURCE_KEYS = {"git", "path", "url", "file", "source"}
 
 def has_poetry_export(text: str) -> bool:
     return bool(Editor(text, is_preparing=True).find(*_GROUP))
-
-
-def require_plain_pins(answer: ExportedPins, tool: str) -> None:
-    """Refuse a plan that overrides what a package declares, which only uv can do."""
-    if names := sorted(answer.overridden):
-        raise NothingFits(
-            Message("export.no-overrides", tool=tool, names=names),
-            suggestions=[Message("export.strict-or-uv"), Message("export.use-the-locks")],
-        )
 
 
 def _dependency_entry(
@@ -89,7 +78,7 @@ def _limit_python(editor: Editor, answer: ExportedPins) -> None:
 
 
 def write_poetry(editor: Editor, answer: ExportedPins, folder: Path) -> None:
-    require_plain_pins(answer, "Poetry")
+    answer.require_no_overrides("Poetry")
     if not (editor.find(*_POETRY) or editor.find("project")):
         ensure_a_project(editor, folder.resolve().name)
         editor.set_default((*_POETRY, "package-mode"), value=False)

@@ -54,15 +54,7 @@ class Editor:
         table = self.table(*keys[:-1])
         if not table.get(keys[-1]) and "#" not in tomlkit.item(table.get(keys[-1], [])).as_string():
             table[keys[-1]] = tomlkit.array("[\n]")
-        return self._tidy(table[keys[-1]])
-
-    @staticmethod
-    def _tidy(array: Array) -> Array:
-        return (
-            array
-            if re.fullmatch(_OWN_LINES, array.as_string())
-            else array.multiline(multiline=True)
-        )
+        return _one_item_a_line(table[keys[-1]])
 
     def extend(self, keys: tuple[str, ...], values: list[Any]) -> None:
         if not values:
@@ -106,7 +98,7 @@ class Editor:
         for position in reversed(range(len(array))):
             requirement = requirement_in(str(array[position]))
             if requirement and canonical(requirement.name) in names:
-                self._tidy(array)
+                _one_item_a_line(array)
                 if not self._is_preparing:
                     del array[position]
 
@@ -114,6 +106,12 @@ class Editor:
         """Return the names that the standard tables require, and whether each has a URL."""
         found = (requirement_in(str(text)) for array in self.requirement_lists() for text in array)
         return {canonical(line.name): bool(line.url) for line in found if line}
+
+
+def _one_item_a_line(array: Array) -> Array:
+    if not re.fullmatch(_OWN_LINES, array.as_string()):
+        array.multiline(multiline=True)
+    return array
 
 
 def _inline(value: Any) -> Any:

@@ -27,6 +27,7 @@ RECORD_PREFIX = "# paddle-fit: "
 HEADING = "Written by paddle-fit. To change it, run its command again."
 NO_DEPS_NOTICE = "pip ; os_name == \"To install this lock, pass '--no-deps'\""
 """pip shows no comment, but it prints the marker of each line that it skips."""
+_COMMIT_URL = r"(git|hg|svn|bzr)\+([^#]+)@([0-9a-f]+)(?:#.*?(?:subdirectory=([^&]+).*)?)?"
 
 
 class Lock(NamedTuple):
@@ -77,11 +78,8 @@ def pip_flags(plan: Plan, *, hashed: bool) -> list[str]:
 
 def comment(text: str) -> str:
     """Return a comment on one line of ASCII, since pip reads a lock in the locale's encoding."""
-    line = (
-        (text if text.isprintable() else one_line(text))
-        .encode("ascii", "backslashreplace")
-        .decode()
-    )
+    line = text if text.isprintable() else one_line(text)
+    line = line.encode("ascii", "backslashreplace").decode()
     return f"# {line}".rstrip("\\ ")
 
 
@@ -131,11 +129,8 @@ def requirements_lock(lock: Lock) -> str:
 
 
 def _place(link: Link, lock: Lock) -> dict[str, str]:
-    return (
-        {"path": path}
-        if (path := lock.path_to(link.url))
-        else {"url": without_credentials(link.url)}
-    )
+    path = lock.path_to(link.url)
+    return {"path": path} if path else {"url": without_credentials(link.url)}
 
 
 def _file(link: Link, lock: Lock) -> dict[str, Any]:
@@ -145,27 +140,16 @@ def _file(link: Link, lock: Lock) -> dict[str, Any]:
 
 def _source(release: Release, lock: Lock) -> dict[str, Any]:
     link = release.links[0]
-    if vcs := re.fullmatch(
-        r"(git|hg|svn|bzr)\+([^#]+)@([0-9a-f]+)(?:#.*?(?:subdirectory=([^&]+).*)?)?", link.url
-    ):
+    if vcs := re.fullmatch(_COMMIT_URL, link.url):
+        commit = {"type": vcs[1], "url": without_credentials(vcs[2]), "commit-id": vcs[3]}
         folder = {"subdirectory": vcs[4]} if vcs[4] else {}
-        return {
-            "vcs": {
-                "type": vcs[1],
-                "url": without_credentials(vcs[2]),
-                "commit-id": vcs[3],
-                **folder,
-            }
-        }
+        return {"vcs": {**commit, **folder}}
     if not link.sha256:
-        if link.url.startswith("file:") and local_path(link.url).is_dir():
-            return {
-                "directory": {
-                    "path": lock.path_to(link.url) or str(local_path(link.url)),
-                    **({"editable": True} if release.name in lock.editables else {}),
-                }
-            }
-        raise BadInput(Message("lock.pylock-needs-hash", name=release.name))
+        if not (link.url.startswith("file:") and local_path(link.url).is_dir()):
+            raise BadInput(Message("lock.pylock-needs-hash", name=release.name))
+        path = lock.path_to(link.url) or str(local_path(link.url))
+        editable = {"editable": True} if release.name in lock.editables else {}
+        return {"directory": {"path": path, **editable}}
     version = {"version": str(release.version)}
     if release.direct:
         return {**version, "archive": {**_place(link, lock), "hashes": {"sha256": link.sha256}}}
@@ -179,13 +163,10 @@ def pylock(lock: Lock) -> str:
     import tomli_w
 
     environment = markers(lock.plan.group)
+    system = (f"{key} == '{environment[key]}'" for key in ("sys_platform", "platform_machine"))
     document = {
         "lock-version": "1.0",
-        "environments": [
-            " and ".join(
-                f"{key} == '{environment[key]}'" for key in ("sys_platform", "platform_machine")
-            )
-        ],
+        "environments": [" and ".join(system)],
         "requires-python": f"=={environment['python_version']}.*",
         "created-by": "paddle-fit",
         "packages": [

@@ -111,19 +111,19 @@ def _has_a_new_paddle(locked: LockResult) -> bool:
     return any(change.name in PROJECTS for change in locked.changes)
 
 
-def _steps_and_warnings(locked: LockResult) -> Iterator[Message]:
+def _steps_and_warnings(locked: LockResult) -> list[str]:
     plan = locked.plan
-    steps = plan.next_steps
-    if plan.supply is Supply.WHEELS:
-        steps = [Message("supply.in-the-lock")]  # That link is the cure for the rest too.
-    steps = steps if _has_a_new_paddle(locked) else []
-    steps += [Message("lock.needs-no-deps")] if plan.needs_no_deps else []
-    yield from (Message("report.next", step=step) for step in steps)
-    is_news = plan.group.gpus or _has_a_new_paddle(locked)
-    warnings = (
-        warning for warning in plan.warnings if is_news or warning != Message("caution.cpu-build")
-    )
-    yield from (Message("report.warning", warning=warning) for warning in warnings)
+    steps = []
+    if _has_a_new_paddle(locked):
+        # Linking the lock's wheels is the cure for the rest too.
+        steps = [Message("supply.in-the-lock")] if plan.supply is Supply.WHEELS else plan.next_steps
+    if plan.needs_no_deps:
+        steps.append(Message("lock.needs-no-deps"))
+    remarks = [Message("report.next", step=step) for step in steps]
+    for warning in plan.warnings:
+        if plan.group.gpus or _has_a_new_paddle(locked) or warning != Message("caution.cpu-build"):
+            remarks.append(Message("report.warning", warning=warning))
+    return as_sentences(remarks)
 
 
 def _remarks(results: Sequence[LockResult]) -> Iterator[Words]:
@@ -135,9 +135,7 @@ def _remarks(results: Sequence[LockResult]) -> Iterator[Words]:
     for plans in alike.values():
         group = Group(target for plan in plans for target in plan.group)
         yield from describe_plan(plans[0]._replace(group=group, warnings=()), ())
-    for line, names in _shared(
-        results, lambda locked: as_sentences([*_steps_and_warnings(locked)])
-    ).items():
+    for line, names in _shared(results, _steps_and_warnings).items():
         yield _for_targets(line, names)
 
 
@@ -247,8 +245,6 @@ _LINK = {
     "poetry": "poetry run paddle-fit link",
     "conda": "paddle-fit link",
 }
-
-
 _SYNC = {
     "uv": ("uv sync", "--extra", "--group"),
     "poetry": ("poetry install", "--extras", "--with"),
@@ -289,20 +285,17 @@ def _steps(result: Export) -> list[Message]:
         part for part in parts if result.tool == "conda" and part.plan.supply is Supply.CONDA
     ]
     linking = [part for part in parts if part.plan.link_arguments and part not in brings_conda]
-    names = (
-        [name for part in linking for name in part.fleet.names] if len(linking) < len(parts) else []
-    )
     if linking:
-        steps.append(Message("export.link", step=step(_LINK[result.tool], names)))
+        names = [name for part in linking for name in part.fleet.names]
+        link = step(_LINK[result.tool], names if len(linking) < len(parts) else [])
+        steps.append(Message("export.link", step=link))
     for part in brings_conda:
         folder = f"$CONDA_PREFIX/{part.plan.group.platform.conda_library_folder}"
         steps.append(step(f"paddle-fit link --from {folder}", part.fleet.names))
-    return steps + [
-        users_step
-        for part in parts
-        if part not in brings_conda
-        for users_step in part.plan.users_steps
-    ]
+    for part in parts:
+        if part not in brings_conda:
+            steps += part.plan.users_steps
+    return steps
 
 
 def export(result: Export) -> Report:
