@@ -22,7 +22,7 @@ from paddle_fit.lockfile.earlier import (
 )
 from paddle_fit.lockfile.reading import read_record
 from paddle_fit.lockfile.record import context_of_lock, recipe_of_lock, recorded
-from paddle_fit.lockfile.saved import carried_record
+from paddle_fit.lockfile.saved import carried_record, credited_to_run
 from paddle_fit.lockfile.targets import (
     EarlierVersions,
     Fleet,
@@ -47,6 +47,7 @@ from paddle_fit.planning.context import current_project
 from paddle_fit.planning.planner import plan
 from paddle_fit.planning.problems import apply_project_python, problem_for, read_inputs
 from paddle_fit.planning.sources import Sources
+from paddle_fit.project.requirements import COMMAND_LINE
 
 if TYPE_CHECKING:
     from paddle_fit.project.table import Project
@@ -147,7 +148,8 @@ def _lock_one_machine(
     if file:
         require_not_an_input([file.path], inputs, recipe.options)
         file.require_replaceable(force=settings.may_replace_anything)
-    of_run = carried_record(earlier, recipe.names, context) if earlier else {}
+    if of_run := carried_record(earlier, recipe.names, context) if earlier else {}:
+        inputs = inputs._replace(requirements=credited_to_run(inputs.requirements, COMMAND_LINE))
 
     problem, sources = problem_for(context, inputs)
     problem, sources = keeping_pins(problem, sources, context, earlier, settings.upgrades)

@@ -25,7 +25,8 @@ from paddle_fit.lockfile.reading import (
 from paddle_fit.lockfile.record import recorded
 from paddle_fit.lockfile.writing import HEADING
 from paddle_fit.messages import Message
-from paddle_fit.model.build import PROJECTS, PYPI_SOURCE, release_of
+from paddle_fit.model.build import CPU_PROJECT, PROJECTS, PYPI_SOURCE
+from paddle_fit.model.dependency import PADDLE
 from paddle_fit.model.events import Reporter
 from paddle_fit.model.inputs import Inputs, UserRequirement, parse_requirement
 from paddle_fit.model.options import Options, Upgrades
@@ -43,8 +44,9 @@ from paddle_fit.resolver.installed_stack import THE_ENVIRONMENT
 
 
 def _requirements_to_upgrade(texts: Sequence[str]) -> list[UserRequirement]:
+    named = (re.sub(r"(?i)^paddle(?![\w.-])", CPU_PROJECT, text) for text in texts)
     try:
-        return [UserRequirement(parse_requirement(text), "--upgrade-package") for text in texts]
+        return [UserRequirement(parse_requirement(text), "--upgrade-package") for text in named]
     except InvalidRequirement as fault:
         raise BadInput(Message("lock.bad-upgrade", fault=str(fault).splitlines()[0])) from None
 
@@ -66,22 +68,22 @@ def keeping_pins(
         # Another release of Paddle may well have a CPU build.
         is_the_same = read_record(path).get("flags", {}).get("paddle") == context.options.paddle
         problem = on_the_locks_device(problem, path) if is_the_same else problem
+    locked = read_lock(path, context.http, context.group.oldest)
+    problem = problem._replace(previous_paddle=locked.releases.get(PADDLE))
     if upgrades.everything:
         return problem, sources
-    locked = read_lock(path, context.http, context.group.oldest)
     pins = locked.inputs.requirements
     freed = {line.name for line in named}
     for name in sorted(freed - {pin.name for pin in pins} - set(PROJECTS)):
         context.reporter.warn(Message("lock.not-in-it", name=name, path=path))
     if not freed.isdisjoint(PROJECTS):
         freed.update(PROJECTS)
-    paddle = locked.paddle and locked.versions.get(locked.paddle.name)
     problem = problem.with_preferences(*_preferences(locked, freed, context))
     sources = sources._replace(
         locked_files={pin.name: pin for pin in pins if pin.hashes and pin.name not in freed},
         is_locked_for_another_system=not locked.is_for(context.group),
     )
-    return problem._replace(previous_paddle=release_of(str(paddle)) if paddle else None), sources
+    return problem, sources
 
 
 def _preferences(

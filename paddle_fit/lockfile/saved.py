@@ -13,16 +13,18 @@ from pathlib import Path
 from typing import Any
 
 from paddle_fit._util.cache import digest
-from paddle_fit.errors import NothingFits
+from paddle_fit.errors import BadInput, NothingFits
 from paddle_fit.lockfile.reading import read_record
 from paddle_fit.lockfile.record import places_of, recorded
-from paddle_fit.messages import Message
-from paddle_fit.model.inputs import Inputs, canonical
+from paddle_fit.messages import Message, Words
+from paddle_fit.model.inputs import Inputs, UserRequirement, canonical
 from paddle_fit.model.options import InputNames, Recipe
 from paddle_fit.model.target import markers
 from paddle_fit.planning.context import Context
 
 KEY = "declared"
+BY_RUN = "paddle-fit run"
+"""The origin of a requirement that ``run`` has added."""
 _CHOICES = (
     *("paddle", "cuda", "pre", "min_evidence", "system_cuda", "as_of"),
     *("torch_backend", "torch_index", "strict_pins", "override"),
@@ -65,15 +67,17 @@ def _current_record(lock: Path, context: Context) -> dict[str, Any]:
     return {**saved_record(lock), **record_of_files(saved_files(lock), lock, context)}
 
 
-def changes_since_saved(lock: Path, context: Context, *, reads_the_files: bool) -> list[Message]:
+def changes_since_saved(lock: Path, context: Context, *, reads_the_files: bool) -> list[Words]:
     """Name the files that have changed, or taken over. Whoever reads them sees an edit anyway."""
     if not (saved := saved_record(lock)):
         return []
     if (first := _first_declaration(lock)) != saved.get("first"):
         return [Message("lock.changed-since-saved", files=[first or saved["first"]])]
-    if not reads_the_files and _current_record(lock, context) != saved:
-        return [Message("lock.changed-since-saved", files=saved_files(lock))]
-    return []
+    changed = Message("lock.changed-since-saved", files=saved_files(lock))
+    try:
+        return [] if reads_the_files or _current_record(lock, context) == saved else [changed]
+    except BadInput as error:  # They could be read for this Python when the lock was saved.
+        return [changed, error.cause]
 
 
 def require_unchanged(lock: Path, context: Context, *, reads_the_files: bool = False) -> None:
@@ -90,6 +94,11 @@ def carried_record(lock: Path, names: InputNames, context: Context) -> dict[str,
         return {}
     require_unchanged(lock, context, reads_the_files=bool(names.files))
     return {KEY: _current_record(lock, context) if names.files else saved}
+
+
+def credited_to_run(lines: Iterable[UserRequirement], origin: str) -> tuple[UserRequirement, ...]:
+    """Credit ``run`` with its earlier additions, which a lock hands back under another origin."""
+    return tuple(line._replace(origin=BY_RUN) if line.origin == origin else line for line in lines)
 
 
 def with_earlier_choices(given: Recipe, lock: Path) -> Recipe:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from paddle_fit.lockfile.saved import BY_RUN
 from paddle_fit.messages import Message
 from paddle_fit.model.build import PROJECTS
 from paddle_fit.model.dependency import PADDLE, Dependency
@@ -20,8 +21,6 @@ from paddle_fit.program.names import bound_that_keeps, is_large, providers_of
 from paddle_fit.stack import versions_named_in
 
 WITH = "--with"
-OURS = "paddle-fit run"
-"""The origin of a line that an amendment adds."""
 
 
 class Amendment(NamedTuple):
@@ -70,12 +69,12 @@ def amended(problem: Problem, amendments: Sequence[Amendment]) -> Problem:
         requirements = list(_lines(problem.requirements, change))
         constraints = list(_lines(problem.constraints, change))
         if change.adds:
-            requirements.append(UserRequirement(parse_requirement(change.name), OURS))
+            requirements.append(UserRequirement(parse_requirement(change.name), BY_RUN))
         if change.bound and change.name == PADDLE:
             problem = problem.with_paddle(change.bound)
         elif change.bound and change.name != "python":
             bound = parse_requirement(change.name + change.bound)
-            constraints.append(UserRequirement(bound, OURS))
+            constraints.append(UserRequirement(bound, BY_RUN))
         starts = {change.name: change.start} if change.start else {}
         problem = problem._replace(
             requirements=tuple(requirements),

@@ -15,6 +15,7 @@ from paddle_fit._util.threads import in_parallel
 from paddle_fit.environment.pythons import BasePython
 from paddle_fit.errors import BadInput
 from paddle_fit.index.releases import SharedIndexCache
+from paddle_fit.lockfile.saved import BY_RUN
 from paddle_fit.messages import Message
 from paddle_fit.model.build import CPU_PROJECT, PROJECTS
 from paddle_fit.model.dependency import PADDLE, Dependency, users_dependencies
@@ -36,7 +37,7 @@ from paddle_fit.planning.sources import Sources, open_index
 from paddle_fit.resolver import defects
 from paddle_fit.resolver.catalog import Catalog
 from paddle_fit.resolver.solver import Failure, summarise
-from paddle_fit.runner.amendments import OURS, Amendment, amended, concession
+from paddle_fit.runner.amendments import Amendment, amended, concession
 from paddle_fit.runner.era import YEAR
 
 _MOST_CONFLICTS = 4
@@ -153,7 +154,7 @@ def _has_defective_paddle(plan: Plan) -> bool:
 
 
 def _builds_an_old_release(choice: Choice) -> bool:
-    held_back = {line.name for line in choice.problem.constraints if line.origin == OURS}
+    held_back = {line.name for line in choice.problem.constraints if line.origin == BY_RUN}
     return any(r.name in held_back and not r.is_wheel for r in choice.plan.releases)
 
 
@@ -260,7 +261,7 @@ class _Search:
         for clash in (failure.clash for failure in self.conflicts if failure.clash):
             disputed = {line.name for line in clash.disputed}
             pinned = [line for line in clash.suspects if line.specifier]
-            pinned.sort(key=lambda line: (line.origin != OURS, line.name not in disputed))
+            pinned.sort(key=lambda line: (line.origin != BY_RUN, line.name not in disputed))
             yield from ([line] for line in pinned)
 
 

@@ -21,6 +21,7 @@ from paddle_fit.environment.installed import Distribution, files_of, slot_of
 from paddle_fit.environment.libraries import suppliable
 from paddle_fit.errors import BuildFailed
 from paddle_fit.index.releases import upload_day
+from paddle_fit.lockfile.saved import BY_RUN
 from paddle_fit.messages import Message
 from paddle_fit.messages.text import last_lines
 from paddle_fit.model.build import CPU_PROJECT
@@ -30,7 +31,7 @@ from paddle_fit.model.plan import Plan
 from paddle_fit.model.release import Release
 from paddle_fit.program.imports import Import
 from paddle_fit.program.names import providers_of
-from paddle_fit.runner.amendments import OURS, Amendment, for_removed_name
+from paddle_fit.runner.amendments import Amendment, for_removed_name
 from paddle_fit.runner.era import YEAR
 
 _PROBE_SECONDS = 600
@@ -186,4 +187,4 @@ def for_duplicates(
         others = (other for other in files if other not in (*added, *providers_of(module)))
         if owner := next((other for other in others if own & files[other]), None):
             reason = Message("run.provided-by", name=owner, module=module, other=name)
-            yield Amendment(reason, name, drops=True, origin=OURS)
+            yield Amendment(reason, name, drops=True, origin=BY_RUN)

@@ -12,7 +12,7 @@ from paddle_fit.lockfile.contents import LockOutput, command_line, lock_text
 from paddle_fit.lockfile.earlier import is_a_readable_lock, lock_file_at
 from paddle_fit.lockfile.reading import read_lock
 from paddle_fit.lockfile.record import remembered_targets
-from paddle_fit.lockfile.saved import KEY, record_of_files, saved_record
+from paddle_fit.lockfile.saved import BY_RUN, KEY, credited_to_run, record_of_files, saved_record
 from paddle_fit.messages import Message
 from paddle_fit.messages.credentials import without_credentials
 from paddle_fit.model.build import CPU_PROJECT, PROJECTS
@@ -25,7 +25,7 @@ from paddle_fit.model.target import Group
 from paddle_fit.model.timeline import release_days, series_of
 from paddle_fit.planning.planner import plan
 from paddle_fit.planning.sources import Sources
-from paddle_fit.runner.amendments import OURS, WITH
+from paddle_fit.runner.amendments import WITH
 from paddle_fit.runner.machine import with_python
 from paddle_fit.runner.planner import JobPlanner
 
@@ -89,8 +89,8 @@ def save_lock(
     planner: JobPlanner, problem: Problem, sources: Sources, file: UserFile, *, force: bool
 ) -> None:
     # What was added before comes back as --with, and the lock should read the same.
-    lines = (r._replace(origin=OURS) if r.origin == WITH else r for r in problem.requirements)
-    answer = plan(problem._replace(requirements=tuple(lines)), sources)
+    lines = credited_to_run(problem.requirements, WITH)
+    answer = plan(problem._replace(requirements=lines), sources)
     python = answer.group.python
     options = _options_to_record(planner.context.options, problem, answer)
     recipe = Recipe(_names(planner, problem, planner.inputs(python)), options)
@@ -98,7 +98,7 @@ def save_lock(
     declared = record_of_files(
         planner.declarations, file.path, with_python(planner.context, python)
     )
-    added = (line for line in problem.requirements if line.origin in (WITH, OURS))
+    added = (line for line in problem.requirements if line.origin in (WITH, BY_RUN))
     declared["added"] = [without_credentials(str(line.requirement)) for line in added]
     if options.paddle != planner.context.options.paddle:
         declared["paddle"] = options.paddle

@@ -9,11 +9,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from paddle_fit.environment.libraries import missing_libraries
+from paddle_fit.lockfile.saved import BY_RUN
 from paddle_fit.messages import Message
 from paddle_fit.model.dependency import PADDLE, pins_exactly
 from paddle_fit.model.inputs import canonical
 from paddle_fit.model.timeline import series_of
-from paddle_fit.runner.amendments import OURS
 from paddle_fit.runner.choosing import Choice
 from paddle_fit.runner.machine import describe_python
 from paddle_fit.runner.planner import JobPlanner
@@ -69,13 +69,13 @@ def _of_paddle_and_python(planner: JobPlanner, choice: Choice) -> Iterator[Messa
 
 def _of_other_packages(planner: JobPlanner, choice: Choice) -> Iterator[Message]:
     versions = choice.plan.versions
-    asked_for_alone = {release.name for release, via in choice.plan.packages if via == (OURS,)}
+    asked_for_alone = {release.name for release, via in choice.plan.packages if via == (BY_RUN,)}
     for change in choice.amendments:
         if change.unpins and change.name in versions:
             yield Message("run.takes", reason=change.reason, version=versions[change.name])
         elif (
             change.name in (asked_for_alone if change.adds else versions)
-            or (change.drops and change.origin != OURS)
+            or (change.drops and change.origin != BY_RUN)
             or change.library
         ):
             yield change.reason

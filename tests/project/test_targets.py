@@ -12,6 +12,7 @@ import yaml
 
 import paddle_fit
 from tests.support.environments import FAKE_NUMPY
+from tests.support.sentences import has_message
 from tests.support.systems import make_venv, only_on_linux
 from tests.support.team import LINUX, MAC, PYPROJECT, WINDOWS, locks
 from tests.support.wheels import save, wheel
@@ -221,6 +222,14 @@ def test_a_lock_remembers_a_machine_that_no_flag_described(team, fit):
     assert locks() == before
     assert "cu126" in fit("dockerfile --lock requirements.lock --json").json["build"]["url"]
     assert fit("lock --check --gpu 5090 --driver 580.65.06").status == 1
+
+
+def test_an_image_is_refused_for_a_target_that_has_no_lock_yet(team, fit):
+    team.write()
+    assert fit("lock --gpu V100 --driver 560.35.03").status == 0
+    team.write("old", "new")
+    result = fit("dockerfile --target old")
+    assert result.status == 1 and has_message(result.err, "project.no-lock-for", name="old")
 
 
 def test_an_image_for_a_committed_lock(team, fit):

@@ -129,6 +129,33 @@ def test_an_old_programs_pin_on_paddle_can_be_changed(project):
     assert project.fit("lock --json").json["packages"]["paddlepaddle"] == "2.6.2"
 
 
+@pytest.mark.parametrize("upgrade", ["-U", "-P paddlepaddle", "-P Paddle", "-P paddle>3"])
+def test_a_lock_that_moves_to_another_major_version_of_paddle_warns(project, upgrade):
+    project.write({"requirements.txt": "paddlepaddle<3"})
+    assert project.fit("lock --allow-cpu").status == 0
+    project.write({"requirements.txt": ""})
+    assert not has_message(project.fit("lock --json").json["warnings"], "program.may-break")
+    upgraded = project.fit(f"lock --json {upgrade}").json
+    assert upgraded["packages"]["paddlepaddle"] == "3.2.2"
+    assert has_message(upgraded["warnings"], "program.may-break", new="3.2.2")
+
+
+def test_an_imported_package_stays_credited_to_run(project):
+    project.prepare("--save train.py")
+    assert has_message(project.fit("why tqdm").out, "clash.asked", origin="paddle-fit run")
+    assert project.fit("lock").status == 0
+    assert "# via paddle-fit run" in (project.folder / "requirements.lock").read_text()
+
+
+def test_a_lock_for_a_python_that_the_project_has_left_is_to_be_saved_again(project):
+    project.write({"pyproject.toml": NEW_PYPROJECT})
+    project.prepare("--save train.py")
+    project.write({"pyproject.toml": f'{NEW_PYPROJECT}\nrequires-python = "<3"'})
+    result = project.fit("run --prepare train.py")
+    assert result.status == 1 and has_message(result.err, "manifest.other-python")
+    assert has_message(result.err, "run.save-again")
+
+
 def test_saving_twice_changes_nothing_and_leaves_the_lock_free_to_move(project):
     project.write({"requirements.txt": "six"})
     lock = project.folder / "requirements.lock"
