@@ -1,6 +1,9 @@
+import os
 from pathlib import Path
 
 from tests.support.environments import tree, write_files
+from tests.support.shipped import gpu_build_on_pypi, snapshot_id, snapshot_text
+from tests.support.wheels import paddle_wheel, save
 
 USERS_OWN = {
     "wheels/mine-1-py3-none-any.whl": "PK",
@@ -29,9 +32,18 @@ def test_clear_removes_all_that_we_wrote_and_nothing_else(fit, machine):
     assert not any(fit("cache show --json").json["bytes"].values())
 
 
-def test_old_snapshots_are_pruned_but_not_a_users_files(machine, monkeypatch):
-    monkeypatch.setattr("paddle_fit.matrix.store.KEPT_SNAPSHOTS", 1)
+def test_the_newest_30_snapshots_are_kept_and_so_are_a_users_files(fit):
     write_files(Path("cache"), USERS_OWN)
-    machine.run("resolve")
-    assert len(list(Path("cache/matrix").glob("*.json"))) == 2
+    newest_first = []
+    for age in range(32):
+        builds = [{**gpu_build_on_pypi(), "basis": str(age)}]
+        newest_first.append(snapshot_id(builds))
+        path = Path(f"cache/matrix/{newest_first[-1]}.json")
+        path.write_text(snapshot_text(builds))
+        os.utime(path, (1000 - age, 1000 - age))
+    for minor in range(2):
+        save(Path("wheels"), paddle_wheel(f"4.{minor}.0"))
+        newest_first.insert(0, fit("matrix update --source wheels --json").json["id"])
+    listed = fit("matrix list --json").json["snapshots"]
+    assert {entry["id"] for entry in listed if not entry["bundled"]} == set(newest_first[:30])
     assert all(Path("cache", name).exists() for name in USERS_OWN)

@@ -3,19 +3,17 @@ from packaging.requirements import Requirement
 
 from paddle_fit.matrix.naming import with_documented_rows
 from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot, serialise
+from tests.support.shipped import bundled_builds
 
 
 @pytest.fixture(scope="module")
-def bundled():
-    return read_snapshot(BUNDLED)
+def hosted():
+    builds = bundled_builds(source="paddle")
+    return {f"{row['version']} {row['cuda']} {row['platform']}": row for row in builds}
 
 
-@pytest.fixture(scope="module")
-def hosted(bundled):
-    return {f"{b.version} {b.cuda} {b.platform}": b for b in bundled if b.source == "paddle"}
-
-
-def test_the_bundled_snapshot_is_up_to_date_with_the_data_files(bundled):
+def test_the_bundled_snapshot_is_up_to_date_with_the_data_files():
+    bundled = read_snapshot(BUNDLED)
     assert serialise(with_documented_rows(bundled))[0].id == bundled.id
 
 
@@ -39,12 +37,12 @@ def test_the_bundled_snapshot_is_up_to_date_with_the_data_files(bundled):
     ],
 )
 def test_pins_differ_by_release(hosted, build, name, specifier):
-    found = [r.specifier for r in map(Requirement, hosted[build].requires) if r.name == name]
+    found = [r.specifier for r in map(Requirement, hosted[build]["requires"]) if r.name == name]
     assert found == ([specifier] if specifier else [])
 
 
 def test_cudnn_follows_the_releases_own_pin(hosted):
-    assert [str(hosted[f"{v} 13.0 linux"].cudnn) for v in ("3.3.1", "3.4.0")] == ["9.13", "9.20"]
+    assert [hosted[f"{v} 13.0 linux"]["cudnn"] for v in ("3.3.1", "3.4.0")] == ["9.13", "9.20"]
 
 
 @pytest.mark.parametrize(
@@ -58,5 +56,5 @@ def test_cudnn_follows_the_releases_own_pin(hosted):
     ],
 )
 def test_files_that_were_seen_are_listed(hosted, build, tag, archs):
-    assert tag in [file.tag for file in hosted[build].files]
-    assert hosted[build].coverage.archs == archs
+    assert tag in [file[0] for file in hosted[build]["files"]]
+    assert tuple(hosted[build]["archs"]) == archs

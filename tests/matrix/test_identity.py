@@ -3,11 +3,15 @@ from pathlib import Path
 
 import pytest
 
-from paddle_fit._util.cache import Cache
-from paddle_fit.matrix.naming import build_of_link
-from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot, serialise
-from paddle_fit.model.build import Coverage, Evidence
-from paddle_fit.model.urls import Link
+from tests.support.environments import write_files
+from tests.support.hooks import refuse_writes_in
+from tests.support.shipped import (
+    bundled_builds,
+    gpu_build_on_pypi,
+    shipped,
+    snapshot_id,
+    snapshot_text,
+)
 from tests.support.wheels import fatbin, paddle_wheel, save, wheel
 
 MACHINE = "--driver 13.0 --python-version 3.11"
@@ -24,8 +28,7 @@ def same_size_wheel(arch):
 
 @pytest.fixture
 def on_pypi():
-    key = ("pypi", "paddlepaddle-gpu", "pypi", "2.6.2", "linux", ())
-    return read_snapshot(BUNDLED).get(key)
+    return gpu_build_on_pypi()
 
 
 @pytest.mark.parametrize(("ranges", "etags"), [(1, 1), (1, 0), (0, 1), (0, 0)])
@@ -68,7 +71,7 @@ def test_a_warm_cache_serves_when_it_is_read_only(fit, site, tmp_path, monkeypat
         f"lock -o - --source {site.url}/stable/ --index-url {site.url}/simple {MACHINE} --gpu A100"
     )
     locked = fit(lock).out
-    monkeypatch.setattr(Cache, "writable_root", tmp_path / "scratch")
+    refuse_writes_in(monkeypatch, tmp_path / "cache")
     assert fit(f"{lock} --offline").out == fit(lock).out == locked != ""
 
 
@@ -88,18 +91,18 @@ def test_a_private_index_keeps_its_rows_to_itself(fit, site, on_pypi, hashed):
     site.publish(paddle_wheel("2.6.2", "11.8", "8.6.0", archs=[90], tag=TAG), hashed=hashed)
     assert fit(f"{resolve} {private}").json["build"]["archs"] == [90]
     build = fit(f"{resolve} --gpu T4 --offline").json["build"]
-    assert build["archs"] == list(on_pypi.coverage.archs) and "pythonhosted" in build["url"]
+    assert build["archs"] == on_pypi["archs"] and "pythonhosted" in build["url"]
     assert fit(f"{resolve} {private} --offline").json["build"]["url"].startswith(site.url)
 
 
 @pytest.mark.parametrize("lists_sizes", [True, False])
 def test_a_mirror_without_hashes_gets_the_evidence(fit, site, on_pypi, lists_sizes):
-    file = next(file for file in on_pypi.files if file.measured)
-    path = f"/f/{file.link.filename}"
-    entry = {"url": path, "size": file.size if lists_sizes else None}
+    tag, url, sha256, size, *_ = next(file for file in on_pypi["files"] if file[5])  # Measured.
+    path = f"/f/{url.rpartition('/')[2]}"
+    entry = {"url": path, "size": size if lists_sizes else None}
     site.files["/simple/paddlepaddle-gpu/"] = json.dumps({"files": [entry]}).encode()
     site.files[path], site.ranges = b"P", False
-    span = {"Content-Range": f"bytes 0-0/{file.size}"}
+    span = {"Content-Range": f"bytes 0-0/{size}"}
     site.fault = lambda asked, _: (
         {"status": 206, "headers": span}
         if asked == path
@@ -107,58 +110,59 @@ def test_a_mirror_without_hashes_gets_the_evidence(fit, site, on_pypi, lists_siz
         if "paddle" in asked
         else {"status": 503}
     )
-    machine = f"--driver 13.0 --gpu T4 --python-version 3.{file.tag.partition('-')[0][3:]}"
+    machine = f"--driver 13.0 --gpu T4 --python-version 3.{tag.partition('-')[0][3:]}"
     result = fit(f"resolve --json --source pypi --index-url {site.url}/simple {machine}")
     build = result.json["build"]
     assert (build["evidence"], build["url"], build["sha256"]) == (
         "measured",
         site.url + path,
-        file.sha256,
+        sha256,
     )
 
 
-def leave_in_the_cache(builds, index):
-    """As release 0.1 would have."""
-    saved, text = serialise(read_snapshot(BUNDLED).with_builds(builds))
-    folder = Cache().folder("matrix")
-    (folder / f"{saved.id}.json").write_text(text)
+def identity(row):
+    return str(
+        [row[key] for key in ("source", "project", "origin", "version", "platform", "flavour")]
+    )
+
+
+def leave_in_the_cache(changed, index):
+    """Store the bundled snapshot with these rows changed, as release 0.1 would have."""
+    builds = list({identity(row): row for row in (*bundled_builds(), *changed)}.values())
+    current = snapshot_id(builds)
     reads = {"pypi": {"address": index, "again": 9e9}}
-    state = {"current": saved.id, "base": read_snapshot(BUNDLED).id, "reads": reads}
-    (folder / "state").write_text(json.dumps(state))
+    state = {"current": current, "base": shipped("matrix.json")["id"], "reads": reads}
+    files = {f"{current}.json": snapshot_text(builds), "state": json.dumps(state)}
+    write_files(Path("cache/matrix"), files)
 
 
 def test_a_cache_that_was_left_at_an_earlier_releases_own_snapshot_opens_quietly(fit):
     state = {"current": "5b8f13796f20", "base": "5b8f13796f20", "reads": {}}
-    (Cache().folder("matrix") / "state").write_text(json.dumps(state))
+    write_files(Path("cache/matrix"), {"state": json.dumps(state)})
     assert fit("matrix show --offline --json").json["warnings"] == []
 
 
 def test_a_spoilt_snapshot_heals(fit, on_pypi):
-    hosted = [b for b in read_snapshot(BUNDLED) if b.source == "paddle"]
-    spoilt = on_pypi._replace(coverage=Coverage((90,), Evidence.MEASURED, "another wheel"))
-    leave_in_the_cache(
-        [spoilt, *(b._replace(requires=("wrong==1",)) for b in hosted)], "https://pypi.org/simple"
-    )
+    hosted = [{**row, "requires": ["wrong==1"]} for row in bundled_builds(source="paddle")]
+    spoilt = {**on_pypi, "archs": [90], "basis": "another wheel"}
+    leave_in_the_cache([spoilt, *hosted], "https://pypi.org/simple")
     changes = fit("matrix diff bundled --json").json
     assert (changes["added"], changes["removed"], changes["changed"]) == ([], [], [])
 
 
 def test_a_listed_build_that_was_never_read_takes_corrected_pins(fit):
-    hosted = [b for b in read_snapshot(BUNDLED) if b.source == "paddle"]
-    leave_in_the_cache([b._replace(fetched=True, requires=("wrong==1",)) for b in hosted], "")
+    hosted = [{**row, "fetched": True} for row in bundled_builds(source="paddle")]
+    leave_in_the_cache([{**row, "requires": ["wrong==1"]} for row in hosted], "")
     fit("matrix diff bundled")
     current = json.loads(Path("cache/matrix/state").read_text())["current"]
-    healed = read_snapshot(Path(f"cache/matrix/{current}.json"))
-    assert [healed.get(b.key) for b in hosted] == [b._replace(fetched=True) for b in hosted]
+    healed = json.loads(Path(f"cache/matrix/{current}.json").read_text())["builds"]
+    assert [row for row in healed if row["source"] == "paddle"] == hosted
 
 
 def test_rows_that_a_private_index_displaced_come_back(fit, on_pypi):
-    files = (
-        on_pypi.files[0]._replace(
-            url=f"https://corp.test/{on_pypi.files[0].link.filename}", sha256="0" * 64
-        ),
-    )
-    leave_in_the_cache([on_pypi._replace(files=files)], "https://corp.test/simple")
+    tag, url, _, *rest = on_pypi["files"][0]
+    file = [tag, f"https://corp.test/{url.rpartition('/')[2]}", "0" * 64, *rest]
+    leave_in_the_cache([{**on_pypi, "files": [file]}], "https://corp.test/simple")
     changes = fit("matrix diff bundled --json").json
     assert not changes["changed"] and not changes["removed"]
     assert [b["source"] for b in changes["added"]] == ["index https://corp.test/simple"]
@@ -170,23 +174,3 @@ def test_fingerprints_leave_the_rows_of_files_as_they_were(fit, tmp_path):
     rows = json.loads(Path(f"cache/matrix/{current}.json").read_text())["builds"]
     assert {len(file) for row in rows for file in row["files"]} == {6}
     assert sum("fingerprints" in row for row in rows if row["source"] != "pypi") == 1
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "are_one_build"),
-    [
-        ("a1", "b2", False),
-        ("118", "126", False),
-        ("cafe", "beef", False),
-        ("a" * 40, "b" * 40, False),
-        (f"12/34/{'a' * 60}", f"56/78/{'b' * 60}", True),
-        (f"+f/123/{'a' * 13}", f"+f/456/{'b' * 13}", True),
-    ],
-)
-def test_only_folders_named_after_each_file_are_one_place(one, other, are_one_build):
-    name = f"paddlepaddle_gpu-3.5.0-{TAG}.whl"
-    keys = {
-        build_of_link(Link(f"https://h.test/{f}/{name}"), "https://h.test/").key
-        for f in (one, other)
-    }
-    assert (len(keys) == 1) == are_one_build

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 import responses
 
-from paddle_fit.errors import BadInput
-from paddle_fit.matrix import store
-from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot, serialise
-from paddle_fit.model.build import Matrix
+from paddle_fit import BadInput
+from paddle_fit.matrix.snapshot import read_snapshot
 from tests.support.data import as_people_save_it
+from tests.support.sentences import count_message, has_message
+from tests.support.shipped import bundled_builds, gpu_build_on_pypi, snapshot_text
 from tests.support.wheels import paddle_wheel, save, wheel
 
 ROOT = "https://www.paddlepaddle.org.cn/packages/stable/"
@@ -126,20 +126,17 @@ def test_paddles_root_listing_reveals_a_channel(fit):
 @responses.activate
 def test_with_no_network_the_bundled_answer_comes_with_one_notice(fit):
     result = fit(f"resolve --gpu A100 --source paddle {MACHINE}")
-    assert result.json["build"]["release"] == "3.4.0" and result.err.count("No answer from") == 1
+    assert result.json["build"]["release"] == "3.4.0"
+    assert count_message(result.err, "matrix.silent-hosts") == 1
     time.sleep(0.1)
     responses.calls.reset()
     assert fit(f"resolve --gpu A100 --source paddle {MACHINE}").status == 0 and not responses.calls
 
 
 def test_a_mirror_is_read_once_a_week_and_keeps_the_evidence(fit, site, monkeypatch):
-    known = next(
-        b
-        for b in read_snapshot(BUNDLED)
-        if b.key[:4] == ("pypi", "paddlepaddle-gpu", "pypi", "2.6.2") and b.platform == "linux"
-    )
     site.files["/simple/paddlepaddle-gpu/"] = "".join(
-        f'<a href="/f/{f.url.rpartition("/")[2]}#sha256={f.sha256}">' for f in known.files
+        f'<a href="/f/{url.rpartition("/")[2]}#sha256={sha256}">'
+        for _, url, sha256, *_ in gpu_build_on_pypi()["files"]
     ).encode()
     command = (
         f"resolve --source pypi --index-url {site.url}/simple --gpu T4 --driver 535 "
@@ -167,14 +164,6 @@ def test_measuring_resumes(fit, site):
     assert len(site.asked("3.6.0")) == 2  # Its size and its end, to see that it is the same.
 
 
-def test_old_snapshots_are_pruned(fit, tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "KEPT_SNAPSHOTS", 2)
-    for minor in range(4):
-        save(tmp_path / "wheels", paddle_wheel(f"4.{minor}.0"))
-        fit("matrix update --source wheels")
-    assert len(fit("matrix list --json").json["snapshots"]) == 3
-
-
 def test_updates_killed_or_side_by_side_leave_a_working_matrix(fit, tmp_path):
     def start(number):
         save(tmp_path / f"w{number}", paddle_wheel(f"4.{number}.0"))
@@ -197,7 +186,7 @@ def test_updates_killed_or_side_by_side_leave_a_working_matrix(fit, tmp_path):
 
 @pytest.fixture
 def small_snapshot():
-    return serialise(Matrix(list(read_snapshot(BUNDLED))[-6:]))[1]
+    return snapshot_text(bundled_builds()[-6:])
 
 
 def test_a_snapshot_reads_however_it_was_saved(small_snapshot):
@@ -210,17 +199,17 @@ def test_a_snapshot_reads_however_it_was_saved(small_snapshot):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "words"),
+    ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "Upgrade paddle-fit"),
-        ("[75,", "[70,", "does not match its id"),
-        ("\n]}", "", "corrupt"),
+        ('"format": 1', '"format": 2', "files.newer-format.hint"),
+        ("[75,", "[70,", "matrix.wrong-id"),
+        ("\n]}", "", "matrix.corrupt"),
     ],
 )
-def test_a_snapshot_that_cannot_be_trusted(fit, small_snapshot, old, new, words):
+def test_a_snapshot_that_cannot_be_trusted(fit, small_snapshot, old, new, message):
     Path("m.json").write_text(small_snapshot.replace(old, new))
     result = fit(f"resolve --gpu T4 --matrix m.json {MACHINE}")
-    assert result.status == 2 and words in result.err
+    assert result.status == 2 and has_message(result.err, message)
 
 
 def test_fuzzed_snapshots_are_read_or_refused(small_snapshot):
@@ -244,7 +233,7 @@ def test_a_damaged_cache_falls_back_to_the_bundled_snapshot(fit, tmp_path):
     current = fit("matrix update --source wheels --json").json["id"]
     (tmp_path / f"cache/matrix/{current}.json").write_text("{")
     result = fit(f"resolve --offline --gpu T4 {MACHINE}")
-    assert result.status == 0 and "bundled snapshot is used" in result.err
+    assert result.status == 0 and has_message(result.err, "matrix.bundled-instead")
 
 
 def test_a_cache_that_cannot_be_written_only_costs_time(resolve, site, tmp_path, monkeypatch):

@@ -1,15 +1,18 @@
 import pytest
+from packaging.version import Version
 
 from paddle_fit.matrix.naming import build_of_link, group_files
-from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot
-from paddle_fit.model.urls import Link
 from tests.support.data import DATA
+from tests.support.links import link_to
+from tests.support.shipped import (
+    bundled_builds,
+)
 
 OLD, NEW = "https://paddle-wheel.bj.bcebos.com/x/", "https://paddle-whl.bj.bcebos.com/stable/"
 
 
 def link(folder, version, tag="cp38-cp38-linux_x86_64"):
-    return Link(f"{folder}/paddlepaddle_gpu-{version}-{tag}.whl")
+    return link_to(f"{folder}/paddlepaddle_gpu-{version}-{tag}.whl")
 
 
 @pytest.mark.parametrize(
@@ -40,8 +43,8 @@ def test_what_makes_a_build_its_own():
         link(f"{NEW}{channel}/paddlepaddle-gpu", "3.3.1")
         for channel in ("cu118", "cu126", "cu126", "dcu")
     ]
-    links.append(Link(links[0].url.replace(".bj.", ".cdn.").replace("cp38", "cp39")))
-    links.append(Link(links[0].url.replace("_gpu-", "-")))
+    links.append(link_to(links[0].url.replace(".bj.", ".cdn.").replace("cp38", "cp39")))
+    links.append(link_to(links[0].url.replace("_gpu-", "-")))
     builds = group_files(build_of_link(link, "paddle") for link in links)
     assert [(build.variant, len(build.files)) for build in builds] == [
         ("CUDA 11.8", 2),
@@ -50,21 +53,30 @@ def test_what_makes_a_build_its_own():
     ]
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "are_one_build"),
+    [
+        ("a1", "b2", False),
+        ("118", "126", False),
+        ("cafe", "beef", False),
+        ("a" * 40, "b" * 40, False),
+        (f"12/34/{'a' * 60}", f"56/78/{'b' * 60}", True),
+        (f"+f/123/{'a' * 13}", f"+f/456/{'b' * 13}", True),
+    ],
+)
+def test_only_folders_named_after_each_file_are_one_place(one, other, are_one_build):
+    links = [link(f"https://h.test/{folder}", "3.5.0") for folder in (one, other)]
+    builds = group_files(build_of_link(link, "https://h.test/") for link in links)
+    assert (len(builds) == 1) == are_one_build
+
+
 def test_the_bundled_snapshot_agrees_with_an_independent_scanner():
-    on_pypi = {
-        (b.version, b.platform): b
-        for b in read_snapshot(BUNDLED)
-        if b.source == "pypi" and b.is_gpu
-    }
-    assert all(
-        b.coverage.evidence.label == "measured"
-        for b in on_pypi.values()
-        if not b.release.is_prerelease
-    )
+    builds = bundled_builds(source="pypi", project="paddlepaddle-gpu")
+    finals = [row for row in builds if not Version(row["version"]).is_prerelease]
+    assert {row["evidence"] for row in finals} == {"measured"}
+    on_pypi = {(row["version"], row["platform"]): row for row in builds}
     for line in (DATA / "independent-counts.tsv").read_text().splitlines()[1:]:
         version, platform, cuda, archs, ptx = line.split("\t")
         build = on_pypi[version, platform]
-        assert [
-            " ".join(map(str, archs)) or "-" for archs in (build.coverage.archs, build.coverage.ptx)
-        ] == [archs, ptx]
-        assert cuda in ("-", str(build.cuda))
+        assert [" ".join(map(str, build[key])) or "-" for key in ("archs", "ptx")] == [archs, ptx]
+        assert cuda in ("-", build["cuda"])

@@ -1,60 +1,52 @@
 """Looking at PyPI again once the bundled snapshot is a week old."""
 
-import json
-
 import pytest
 import responses
 
-from paddle_fit._util.cache import Cache
-from paddle_fit.matrix.store import Store
-from paddle_fit.matrix.updater import MatrixUpdater
-from paddle_fit.model.build import GPU_PROJECT, PROJECTS, difference
-from paddle_fit.model.events import Reporter
+from tests.support.shipped import bundled_builds
 
 NEW = "https://files.example/paddlepaddle_gpu-2.6.3-cp312-cp312-manylinux1_x86_64.whl"
+RESOLVE = "resolve --source pypi --gpu T4 --python-version 3.11 --paddle 2.6.1"
+
+
+def listing(project):
+    """Return PyPI's files as the bundled snapshot has them, those of the newest release first."""
+    return [
+        {"url": url, "hashes": {"sha256": sha256}, "size": size, "yanked": yanked}
+        for build in reversed(bundled_builds(source="pypi", project=project))
+        for _, url, sha256, size, yanked, _ in build["files"]
+    ]
 
 
 @pytest.fixture
-def look(http, monkeypatch):
-    """Serves PyPI as the bundled snapshot has it, but for a change to its newest GPU files."""
-    monkeypatch.setattr("paddle_fit.matrix.store.FRESH_SECONDS", 3600)
+def look(fit, monkeypatch):
+    """Serves PyPI with a change to its GPU files, and returns what a command learns from that."""
     monkeypatch.setattr("time.time", lambda: 4e9)
-    store = Store(Cache(), Reporter())
-    bundled = store.named("bundled")
 
-    def run(change=list, method="refresh"):
+    def run(change, command=RESOLVE):
         with responses.RequestsMock() as pypi:
-            for project in PROJECTS:
-                builds = (b for b in bundled if (b.source, b.project) == ("pypi", project))
-                files = [
-                    {
-                        "url": f.url,
-                        "hashes": {"sha256": f.sha256},
-                        "size": f.size,
-                        "yanked": f.yanked,
-                    }
-                    for build in sorted(builds, key=lambda build: build.release, reverse=True)
-                    for f in build.files
-                ]
-                files = change(files) if project == GPU_PROJECT else files
-                pypi.get(f"https://pypi.org/simple/{project}/", body=json.dumps({"files": files}))
-            assert store.is_due("pypi")
-            getattr(MatrixUpdater(store, bundled, http, Reporter()), method)(["pypi"])
-        assert not store.is_due("pypi")
-        return difference(bundled, store.current())
+            pages = [
+                pypi.get(
+                    f"https://pypi.org/simple/{project}/", json={"files": edit(listing(project))}
+                )
+                for project, edit in (("paddlepaddle", list), ("paddlepaddle-gpu", change))
+            ]
+            assert fit(command).status == fit(RESOLVE).status == 0
+            assert [page.call_count for page in pages] == [1, 1]
+        return fit("matrix diff bundled --json").json
 
     return run
 
 
-@pytest.mark.parametrize("method", ["refresh", "update"])
-def test_nothing_new_changes_nothing_with_or_without_the_short_cut(look, method):
-    assert look(lambda files: [*files, {"url": f"{NEW[:-4]}.tar.gz"}], method) == ([], [], [])
+@pytest.mark.parametrize("command", [RESOLVE, "matrix update --source pypi"])
+def test_nothing_new_changes_nothing_with_or_without_the_short_cut(look, command):
+    found = look(lambda files: [*files, {"url": f"{NEW[:-4]}.tar.gz"}], command)
+    assert (found["added"], found["removed"], found["changed"]) == ([], [], [])
 
 
 def test_a_new_release_is_learned(look):
-    assert [build.version for build in look(lambda files: [*files, {"url": NEW}]).added] == [
-        "2.6.3"
-    ]
+    found = look(lambda files: [*files, {"url": NEW}])
+    assert [build["version"] for build in found["added"]] == ["2.6.3"]
 
 
 @pytest.mark.parametrize(
@@ -62,6 +54,6 @@ def test_a_new_release_is_learned(look):
 )
 def test_so_is_a_file_that_went_or_changed(look, first):
     found = look(lambda files: [*([{**files[0], **first}] if first else []), *files[1:]])
-    assert [(build.version, "files" in fields) for build, fields in found.changed] == [
+    assert [(build["version"], "files" in build["fields"]) for build in found["changed"]] == [
         ("2.6.2", True)
     ]

@@ -1,18 +1,17 @@
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from paddle_fit.environment import check
-from paddle_fit.environment.check import StageFailure
-from paddle_fit.messages import say
-from paddle_fit.model.build import GPU_PROJECT, Build
-from paddle_fit.model.events import Reporter
-from paddle_fit.model.platform import LINUX, WINDOWS
-from paddle_fit.model.target import Gpu
-from paddle_fit.model.versions import Capability, dotted
-from paddle_fit.program.bounds import read_code
 from paddle_fit.resolver import defects
+from tests.support.sentences import has_message, sentence
+from tests.support.shipped import (
+    bundled_builds,
+    shipped,
+    snapshot_of,
+)
 from tests.support.wheels import wheel
 from tools.measure_compatibility import bisected
 
@@ -50,7 +49,7 @@ def test_a_pin_on_a_defect_gets_a_warning(fit, asked, release, way_out):
 def test_avoiding_a_defect_never_changes_a_companions_major(fit):
     result = fit(f"{CPU} paddlex --platform linux-aarch64").json
     assert result["build"]["release"] == "3.2.2"
-    assert any("ARM" in each for each in result["warnings"])
+    assert has_message(result["warnings"], "defect.arm-models")
 
 
 @pytest.fixture
@@ -123,7 +122,7 @@ def test_a_failure_counts_where_something_installed_takes_that_path(
     monkeypatch, stage, gpu_build, installed, fails
 ):
     def run_stages(result, _python, stages, **_):
-        result.failures += [StageFailure(stage, "broken")] * (stage in stages)
+        result.failures += [check.StageFailure(stage, "broken")] * (stage in stages)
 
     monkeypatch.setattr(check, "run_stages", run_stages)
     result = check.check_installation("python", installed, installed, gpu_build=gpu_build)
@@ -131,9 +130,12 @@ def test_a_failure_counts_where_something_installed_takes_that_path(
 
 
 def test_every_defect_has_its_words_and_its_culprit():
-    for each in defects.known():
-        assert "measured" in say(each.symptom) or "reported" in say(each.symptom)
-        assert each.is_paddles or each.culprit in dict(each.beside)
+    for defect in (*shipped("compatibility.json")["defects"], *shipped("defects.json")["defects"]):
+        kind, _, name = defect.get("stage", "").partition(":")
+        symptom = f"in-{name if kind == 'run' else kind}" if kind else defect["id"]
+        assert ("measured" if kind else "reported") in sentence(f"defect.{symptom}")
+        beside = [Requirement(text).name for text in defect.get("beside", ())]
+        assert defect.get("culprit", "paddlepaddle") in ("paddlepaddle", *beside)
 
 
 def test_the_releases_on_offer_are_those_that_passed():
@@ -152,17 +154,25 @@ def test_bisection_finds_every_boundary_around_its_seeds(truth):
 @pytest.mark.parametrize(
     ("release", "platform", "gpu", "source", "has_it"),
     [
-        ("3.2.0", WINDOWS, "RTX 5060", "paddle.nn.CTCLoss()", True),
-        ("3.2.0", WINDOWS, "RTX 5060", "from paddle.nn import functional as F\nF.ctc_loss()", True),
-        ("3.2.1", WINDOWS, "RTX 5060", "paddle.nn.CTCLoss()", False),
-        ("3.2.0", LINUX, "RTX 5060", "paddle.nn.CTCLoss()", False),
-        ("3.2.0", WINDOWS, "RTX 4090", "paddle.nn.CTCLoss()", False),
-        ("3.2.0", WINDOWS, "RTX 5060", "paddle.nn.Linear()", False),
+        ("3.2.0", "windows", "RTX 5060", "paddle.nn.CTCLoss()", True),
+        (
+            "3.2.0",
+            "windows",
+            "RTX 5060",
+            "from paddle.nn import functional as F\nF.ctc_loss()",
+            True,
+        ),
+        ("3.2.1", "windows", "RTX 5060", "paddle.nn.CTCLoss()", False),
+        ("3.2.0", "linux", "RTX 5060", "paddle.nn.CTCLoss()", False),
+        ("3.2.0", "windows", "RTX 4090", "paddle.nn.CTCLoss()", False),
+        ("3.2.0", "windows", "RTX 5060", "paddle.nn.Linear()", False),
     ],
 )
-def test_the_ctc_loss_is_a_defect_only_where_it_is_met(release, platform, gpu, source, has_it):
+def test_the_ctc_loss_is_a_defect_only_where_it_is_met(fit, release, platform, gpu, source, has_it):
     Path("train.py").write_text(f"import paddle\n{source}")
-    build = Build(GPU_PROJECT, release, platform, "", "", cuda=dotted("12.9"))
-    gpus = [Gpu(gpu, Capability.from_arch(120 if "50" in gpu else 89))]
-    found = defects.found_in(build, {}, gpus, read_code(["train.py"], Reporter()))
-    assert [defect.works for defect in found] == [">=3.2.1"] * has_it
+    matrix = snapshot_of(*bundled_builds(version=release, cuda="12.9", platform=platform))
+    machine = f"--gpu '{gpu}' --platform {platform} --python-version 3.11"
+    result = fit(f"resolve --offline --json --code train.py --matrix {matrix} {machine}").json
+    assert result["build"]["release"] == release
+    found = [text for text in result["warnings"] if has_message(text, "defect.ctc-loss")]
+    assert [">=3.2.1" in text for text in found] == [True] * has_it

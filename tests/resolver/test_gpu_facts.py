@@ -4,14 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from paddle_fit.machine.drivers import Support, parse_driver, support
-from paddle_fit.model.build import GPU_PROJECT, Build
-from paddle_fit.model.fit import Supply
-from paddle_fit.model.platform import LINUX, LINUX_AARCH64
-from paddle_fit.model.target import System
-from paddle_fit.model.versions import dotted
-from paddle_fit.resolver.cuda_supply import supply_for
 from tests.support.environments import NVIDIA
+from tests.support.sentences import has_message
+from tests.support.shipped import (
+    bundled_builds,
+    snapshot_of,
+)
 from tests.support.wheels import paddle_wheel, wheel
 
 RESOLVE = "resolve --offline --json --python-version 3.10"
@@ -46,20 +44,15 @@ def test_the_snapshot_of_the_last_release_opens_by_its_id(fit):
     assert fit(f"{RESOLVE} --gpu T4 --matrix 5b8f13").json["matrix"] == "5b8f13796f20"
 
 
-@pytest.mark.parametrize(
-    ("driver", "expected"), [("610.43.02", Support.NATIVE), ("595.58.03", Support.MINOR_COMPATIBLE)]
-)
-def test_the_driver_of_cuda_13_3(driver, expected):
-    assert support(parse_driver(driver), dotted("13.3"), "linux") is expected
-
-
-@pytest.mark.parametrize(
-    ("platform", "supply"), [(LINUX, Supply.DECLARED), (LINUX_AARCH64, Supply.WHEELS)]
-)
-def test_a_pin_supplies_a_library_only_where_its_marker_holds(platform, supply):
+@pytest.mark.parametrize(("platform", "is_supplied"), [("linux", True), ("linux-aarch64", False)])
+def test_a_pin_supplies_a_library_only_where_its_marker_holds(fit, platform, is_supplied):
     pin = 'nvidia-cublas==13.0.2.14; platform_system == "Linux" and platform_machine == "x86_64"'
-    build = Build(GPU_PROJECT, "3.3.0", platform, "", "", cuda=dotted("13.0"), requires=(pin,))
-    assert supply_for(build, System(), system_cuda=False) is supply
+    (build,) = bundled_builds(version="3.3.0", cuda="13.0", platform="linux")
+    url = "https://h.test/paddlepaddle_gpu-3.3.0-py3-none-any.whl"
+    file = ["py3-none-any", url, None, None, False, False]
+    matrix = snapshot_of({**build, "platform": platform, "requires": [pin], "files": [file]})
+    steps = fit(f"{RESOLVE} --gpu T4 --platform {platform} --matrix {matrix}").json["next_steps"]
+    assert steps == [] if is_supplied else has_message(steps, "supply.by-wheels")
 
 
 @pytest.mark.parametrize(

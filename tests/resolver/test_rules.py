@@ -1,96 +1,102 @@
+import json
+from pathlib import Path
+
 import pytest
 
-from paddle_fit.machine.describe import assumed_system
-from paddle_fit.machine.drivers import Support, parse_driver, support
-from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot
-from paddle_fit.model.build import Coverage
-from paddle_fit.model.fit import Supply
-from paddle_fit.model.platform import LINUX
-from paddle_fit.model.problem import BuildFilter
-from paddle_fit.model.target import Driver, Gpu, Group, Library, Python, Target
-from paddle_fit.model.versions import Capability, dotted
-from paddle_fit.resolver.rules import verdicts
+import paddle_fit
+from tests.support.sentences import has_message
+from tests.support.shipped import (
+    gpu_build_on_pypi,
+    snapshot_of,
+)
+
+MACHINE = paddle_fit.Options(gpu=["T4"], python_version="3.8", glibc="2.31", offline=True)
+
+
+def explained(build, **options):
+    """Return what ``explain`` says when this is the only build."""
+    only = MACHINE._replace(matrix=snapshot_of(build), platform=build["platform"], **options)
+    return paddle_fit.explain([], only._replace(system_cuda=True))
+
+
+def broken_rules(result):
+    return [reason["rule"] for reason in result["candidates"][0]["reasons"]]
 
 
 @pytest.mark.parametrize(
     ("driver", "cuda", "system", "expected"),
     [
-        ("520.61.05", "11.8", "linux", Support.NATIVE),
-        ("450.80.02", "11.8", "linux", Support.MINOR_COMPATIBLE),
-        ("450.51.06", "11.8", "linux", Support.NONE),
-        ("450.51.06", "11.0", "linux", Support.NATIVE),
-        ("525.60.13", "12.6", "windows", Support.NONE),
-        ("418.87", "10.2", "linux", Support.NONE),
-        ("10.1", "10.2", "linux", Support.NONE),
-        ("12.2", "12.10", "linux", Support.MINOR_COMPATIBLE),
-        ("12.10", "12.9", "linux", Support.NATIVE),
-        ("580", "13.0", "linux", Support.NATIVE),
-        ("14.0", "14.1", "linux", Support.MINOR_COMPATIBLE),
-        ("590.44", "14.0", "linux", Support.NONE),
+        ("520.61.05", "11.8", "linux", "native"),
+        ("450.80.02", "11.8", "linux", "minor"),
+        ("450.51.06", "11.8", "linux", "none"),
+        ("450.51.06", "11.0", "linux", "native"),
+        ("525.60.13", "12.6", "windows", "none"),
+        ("418.87", "10.2", "linux", "none"),
+        ("10.1", "10.2", "linux", "none"),
+        ("12.2", "12.10", "linux", "minor"),
+        ("12.10", "12.9", "linux", "native"),
+        ("580", "13.0", "linux", "native"),
+        ("14.0", "14.1", "linux", "minor"),
+        ("590.44", "14.0", "linux", "none"),
+        ("610.43.02", "13.3", "linux", "native"),
+        ("595.58.03", "13.3", "linux", "minor"),
     ],
 )
 def test_driver_support(driver, cuda, system, expected):
-    assert support(parse_driver(driver), dotted(cuda), system) is expected
+    result = explained({**gpu_build_on_pypi(system), "cuda": cuda}, driver=driver)
+    assert broken_rules(result) == ["driver"] * (expected == "none")
+    assert has_message(result["warnings"], "caution.minor-compatible") == (expected == "minor")
 
 
 @pytest.mark.parametrize(
-    ("coverage", "gpu", "runs"),
+    ("kernels", "gpu", "runs"),
     [
-        (Coverage((86,)), "8.9", True),
-        (Coverage((61,)), "6.0", False),
-        (Coverage((100,)), "12.0", False),
-        (Coverage((), ptx=(70,)), "7.0", False),
-        (Coverage((100,), specific=(100,)), "10.0", True),
-        (Coverage((100,), specific=(100,)), "10.3", False),
+        ({"archs": [86]}, "8.9", True),
+        ({"archs": [61]}, "6.0", False),
+        ({"archs": [100]}, "12.0", False),
+        ({"archs": [], "ptx": [70]}, "7.0", False),
+        ({"archs": [100], "arch_specific": [100]}, "10.0", True),
+        ({"archs": [100], "arch_specific": [100]}, "10.3", False),
     ],
 )
-def test_architectures(coverage, gpu, runs):
-    assert coverage.runs_on(Capability.parse(gpu)) is runs
+def test_architectures(kernels, gpu, runs):
+    result = explained({**gpu_build_on_pypi(), **kernels}, gpu=[gpu])
+    assert broken_rules(result) == ([] if runs else ["arch"])
 
 
 def best(paddle, source="paddle", **system):
-    from packaging.specifiers import SpecifierSet
-
-    machine = assumed_system(LINUX, dotted("2.31"))._replace(**system)
-    target = Target(
-        (Gpu("", Capability(7, 5)),),
-        Driver(dotted("535.54")),
-        Python.usual(dotted("3.8"), LINUX),
-        LINUX,
-        machine,
-    )
-    fits = verdicts(
-        read_snapshot(BUNDLED, trusted=True),
-        Group([target]),
-        BuildFilter((source,), paddle=SpecifierSet(paddle)),
-    )
-    return next(fit for fit in fits if fit.fits)
+    """Resolve for a profile with these keys changed."""
+    profile = paddle_fit.detect(MACHINE._replace(driver="535.54"))
+    Path("box.json").write_text(json.dumps({**profile, **system}))
+    options = paddle_fit.Options(target=["box.json"], paddle=paddle, source=[source], offline=True)
+    return paddle_fit.resolve([], options)
 
 
 def libraries(cuda, cudnn):
     versions = {"cudart": cuda, "cublas": cuda, "cudnn": cudnn}
-    return {name: Library(name, dotted(version)) for name, version in versions.items()}
+    return {name: {"path": name, "version": version} for name, version in versions.items()}
 
 
 def test_a_build_that_the_systems_libraries_serve_is_preferred():
-    fit = best("==2.6.1", cuda_libraries=libraries("11.7.99", "8.5.0"))
-    assert (fit.build.version, fit.supply) == ("2.6.1.post117", Supply.SYSTEM)
+    plan = best("==2.6.1", cuda_libraries=libraries("11.7.99", "8.5.0"))
+    assert plan["build"]["version"] == "2.6.1.post117"
+    assert not has_message(plan["next_steps"], "supply.by-wheels")
 
 
 @pytest.mark.parametrize("cudnn", ["9.1.0", "7.6.5"])
 def test_another_cudnn_major_does_not_serve(cudnn):
-    assert best("==2.6.1", cuda_libraries=libraries("11.8.89", cudnn)).supply is Supply.WHEELS
+    plan = best("==2.6.1", cuda_libraries=libraries("11.8.89", cudnn))
+    assert has_message(plan["next_steps"], "supply.by-wheels")
 
 
 def test_a_cpu_without_avx_gets_a_noavx_build():
-    fit = best("", avx=False)
-    assert (fit.build.version, fit.build.flavour) == ("2.4.2", ("noavx",))
+    build = best(None, avx=False)["build"]
+    assert (build["version"], build["flavour"]) == ("2.4.2", ["noavx"])
 
 
 def test_a_build_linked_to_libpython_needs_a_shared_python():
-    static = assumed_system(LINUX, dotted("2.31")).sonames
-    assert best(
-        "==2.4.0", assumed=False, sonames=static | {"libpython3.8.so.1.0"}, source="pypi"
-    ).fits
-    with pytest.raises(StopIteration):
-        best("==2.4.0", assumed=False, source="pypi")
+    shared = [*paddle_fit.detect(MACHINE)["sonames"], "libpython3.8.so.1.0"]
+    assert best("==2.4.0", "pypi", assumed=False, sonames=shared)["build"]
+    with pytest.raises(paddle_fit.NothingFits) as refusal:
+        best("==2.4.0", "pypi", assumed=False)
+    assert has_message(refusal.value.reasons, "rule.static-python")

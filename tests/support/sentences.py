@@ -6,6 +6,11 @@ from string import Formatter
 from paddle_fit.messages.sentences import SENTENCES
 
 
+def sentence(message_id):
+    """Return the English sentence, with its fields unfilled."""
+    return SENTENCES[message_id]
+
+
 def has_message(output, message_id, **fields):
     """Return whether the text, or one in a list, has the message with these values in it."""
     pattern = ""
@@ -16,3 +21,8 @@ def has_message(output, message_id, **fields):
     assert not fields, f"{message_id} has no such field"
     texts = [output] if isinstance(output, str) else output
     return any(re.search(pattern, text, re.DOTALL) for text in texts)
+
+
+def count_message(output, message_id):
+    """Return how many lines of the text have the message."""
+    return sum(has_message(line, message_id) for line in output.splitlines())
