@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import paddle_fit
-from paddle_fit.model.pip_command import flags
 from tests.support.wheels import paddle_wheel, save
 
 DESCRIBED = paddle_fit.Options(gpu=["T4"], driver="535", python_version="3.12", offline=True)
@@ -27,7 +26,13 @@ def options(machine):
 
 
 def printed(fit, command, options):
-    return fit(f"{command} --json", *flags(options)).json
+    words = [
+        f"--{field.replace('_', '-')}" + ("" if item is True else f"={item}")
+        for field, value in options._asdict().items()
+        for item in (value if isinstance(value, list) else [value])
+        if item
+    ]
+    return fit(f"{command} --json", *words).json
 
 
 @pytest.mark.parametrize("name", ["resolve", "explain", "dockerfile"])

@@ -8,8 +8,6 @@ import pytest
 
 import paddle_fit
 from paddle_fit.cli import COMMANDS, run
-from paddle_fit.machine.profile import parse_profile
-from paddle_fit.matrix.snapshot import read_snapshot
 from tests.support.data import DATA
 
 ROOT = Path(__file__).parents[1]
@@ -100,13 +98,13 @@ def test_version_and_completion(fit, monkeypatch, capsys):
     assert capsys.readouterr().out.split() == ["dockerfile", "doctor"]
 
 
-def test_files_of_format_1_still_open():
-    profile = parse_profile((DATA / "format-1/profile.json").read_text(), "box")
-    assert str(profile).startswith(
-        "box: RTX 3090 (compute capability 8.6), driver 535.54.03, Python 3.12"
-    )
-    assert [str(build) for build in read_snapshot(DATA / "format-1/matrix.json")] == [
-        "Paddle 2.6.2 (CUDA 11.8)"
+def test_files_of_format_1_still_open(fit, monkeypatch):
+    monkeypatch.delenv("PADDLE_FIT_PYTHON")
+    profile, matrix = (DATA / "format-1" / name for name in ("profile.json", "matrix.json"))
+    result = fit("explain --offline --json --target", profile, "--matrix", matrix).json
+    assert re.match(r"profile.json: RTX 3090 .*8\.6.* 535\.54\.03, .* 3\.12", result["targets"][0])
+    assert [(build["version"], build["cuda"]) for build in result["candidates"]] == [
+        ("2.6.2", "11.8")
     ]
 
 

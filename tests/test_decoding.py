@@ -1,14 +1,16 @@
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+import paddle_fit
 from paddle_fit._util.files import decode
-from paddle_fit.model.release import Metadata
-from paddle_fit.wheel.metadata import parse_metadata
+from tests.support.sentences import has_message
+from tests.support.shipped import SHIPPED
 
 MARKED = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 ASCII = st.characters(min_codepoint=32, max_codepoint=126)
@@ -48,17 +50,22 @@ def test_the_western_code_page_is_read():
 def test_a_file_in_no_known_encoding_is_named(fit):
     Path("in.txt").write_bytes(b"numpy # \x81\n")
     result = fit("resolve --offline --target in.txt")
-    assert result.status == 2 and "in.txt is not in UTF-8" in result.err
+    assert result.status == 2 and has_message(result.err, "files.unknown-encoding", name="in.txt")
 
 
 def test_metadata_survives_windows_line_ends_and_a_local_code_page():
     head = b"Name: a\r\nAuthor: Ren\xe9\r\nVersion: 1\r\nRequires-Dist: b\r\n >=2\r\n"
-    assert parse_metadata(head + b"\r\nRequires-Dist: prose\r\n") == Metadata("a", "1", ("b >=2",))
+    with zipfile.ZipFile("a-1-py3-none-any.whl", "w") as archive:
+        archive.writestr("a-1.dist-info/METADATA", head + b"\r\nRequires-Dist: prose\r\n")
+    found = paddle_fit.inspect("a-1-py3-none-any.whl")
+    assert (found["name"], found["version"], found["requires"]) == ("a", "1", ["b >=2"])
 
 
 def test_a_snapshot_is_read_without_loading_the_detector():
+    snapshot = str(SHIPPED / "matrix.json")
     code = (
-        "import sys; from paddle_fit.matrix.snapshot import BUNDLED, read_snapshot;"
-        "assert read_snapshot(BUNDLED); print('charset_normalizer' in sys.modules)"
+        "import sys; from paddle_fit import Options, resolve;"
+        f"resolve([], Options(['T4'], python_version='3.12', offline=True, matrix={snapshot!r}));"
+        "print('charset_normalizer' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

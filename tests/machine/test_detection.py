@@ -8,14 +8,12 @@ import pytest
 
 import paddle_fit
 from paddle_fit.machine import detection
-from paddle_fit.machine.interpreter import find_interpreter
 from paddle_fit.machine.system import windows_cuda
-from paddle_fit.model.events import Reporter
-from paddle_fit.model.target import System
 from tests.support.data import as_people_save_it
 from tests.support.environments import write_files
 from tests.support.nvml import CUDA, NVML
 from tests.support.refusals import refused
+from tests.support.sentences import has_message
 from tests.support.systems import (
     ON_WINDOWS,
     SCRIPTS,
@@ -76,7 +74,7 @@ def test_nvml_and_cuda_visible_devices(fit, nvml, monkeypatch, setting, expected
     found = fit("detect --json").json
     assert [gpu["capability"] for gpu in found["gpus"]] == expected
     assert found["driver"] == {"version": "575.51.03", "cuda": "12.9"}
-    assert ("hides every GPU" in found["gpu_problem"]) == (not expected)
+    assert has_message(found["gpu_problem"], "machine.all-hidden") == (not expected)
 
 
 @pytest.mark.parametrize(
@@ -107,12 +105,16 @@ def test_a_silent_driver_is_an_error_of_its_own(fit, nvml, monkeypatch, probe, c
 @pytest.mark.parametrize("command", ["detect", "resolve --offline", "explain --offline"])
 def test_a_slow_driver_is_waited_for_with_a_notice(fit, nvml, monkeypatch, command):
     # The driver answers only once the notice has been given.
-    nvml('while (access("machine.waiting-for-driver", F_OK)) usleep(1000)')
+    nvml('while (access("noticed", F_OK)) usleep(1000)')
     monkeypatch.setattr(detection, "NOTICE_SECONDS", 0)
-    monkeypatch.setattr(
-        "paddle_fit.output.terminal.Terminal.notice",
-        lambda _, message: Path(message.id).touch(),
-    )
+    write = sys.stderr.write
+
+    def watched(text):
+        if has_message(text, "machine.waiting-for-driver"):
+            Path("noticed").touch()
+        return write(text)
+
+    monkeypatch.setattr(sys.stderr, "write", watched)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
     result = fit(f"{command} --json")
     assert result.status == 0 and "Future 9" in result.out
@@ -146,7 +148,7 @@ def test_a_conda_environments_libraries_count_only_on_the_loaders_path(fit, mach
     assert "libonlyhere.so.1" in fit(command).json["sonames"]
 
 
-def test_an_old_nvidia_smi_is_read_by_name(bare_system):
+def test_an_old_nvidia_smi_is_read_by_name(fit, bare_system):
     program = bare_system / "nvidia-smi"
     program.write_text(
         '#!/bin/sh\ncase "$1" in *compute_cap*) echo "not a valid field"; exit 2;; esac\necho '
@@ -157,8 +159,8 @@ def test_an_old_nvidia_smi_is_read_by_name(bare_system):
         '@echo off\nset "words=%*"\nif not "%words%"=="%words:compute_cap=%" exit /b 2\n'
         "echo GeForce GTX 1080 Ti, GPU-1, 418.87.01\n"
     )
-    found = detection.detect_hardware(System(), Reporter())
-    assert (str(found.gpus[0].capability), str(found.driver.version)) == ("6.1", "418.87.01")
+    found = fit("detect --json").json
+    assert (found["gpus"][0]["capability"], found["driver"]["version"]) == ("6.1", "418.87.01")
 
 
 @only_on_linux("the scripted nvidia-smi is for sh")
@@ -170,24 +172,26 @@ def test_an_old_nvidia_smi_is_read_by_name(bare_system):
         ("[Unknown Error], GPU-1, 560.35.03, [Unknown Error]", 0),
     ],
 )
-def test_one_faulty_gpu_does_not_hide_the_others(bare_system, fault, status):
+def test_one_faulty_gpu_does_not_hide_the_others(fit, bare_system, fault, status):
     script = f'#!/bin/sh\necho "A100, GPU-0, 560.35.03, 8.0"\necho "{fault}"\nexit {status}\n'
     write_files(bare_system, {"nvidia-smi": script})
     (bare_system / "nvidia-smi").chmod(0o755)
-    found = detection.detect_hardware(System(), Reporter())
-    assert [gpu.name for gpu in found.gpus] == ["A100"] and fault in str(found.notes[0])
+    found = fit("detect --json").json
+    assert [gpu["name"] for gpu in found["gpus"]] == ["A100"] and fault in found["notes"][0]
 
 
 @pytest.mark.parametrize(
     ("system", "problem"),
     [
-        (System(container=True), "machine.no-driver-in-container"),
-        (System(wsl=True), "machine.no-driver-in-wsl"),
-        (System(), "machine.no-driver"),
+        ({"container": True}, "machine.no-driver-in-container"),
+        ({"wsl": True}, "machine.no-driver-in-wsl"),
+        ({}, "machine.no-driver"),
     ],
 )
-def test_no_driver_in_a_container_or_wsl(bare_system, system, problem):
-    assert detection.detect_hardware(system, Reporter()).problem.id == problem
+def test_no_driver_in_a_container_or_wsl(fit, bare_system, monkeypatch, system, problem):
+    found, system = detection.system_with, {"container": False, "wsl": False, **system}
+    monkeypatch.setattr(detection, "system_with", lambda *given: found(*given)._replace(**system))
+    assert has_message(fit("detect --json").json["gpu_problem"], problem)
 
 
 def test_the_library_that_the_loader_picks_reports_its_version(
@@ -216,17 +220,21 @@ def test_dlls_are_found_in_the_order_of_path(tmp_path):
 
 
 def test_a_tools_private_environment_is_never_served(tmp_path, monkeypatch):
+    # Each is an empty file, so the refusal names the one that was taken.
     for name in ("private", "system", "active"):
         (tmp_path / name / SCRIPTS).mkdir(parents=True)
         Path(program_in(tmp_path / name)).touch(0o755)
     (tmp_path / "private/pipx_metadata.json").touch()
     monkeypatch.setattr(sys, "prefix", str(tmp_path / "private"))
-    env = {
-        "PATH": os.pathsep.join(str(tmp_path / name / SCRIPTS) for name in ("private", "system"))
-    }
-    assert find_interpreter(None, env) == program_in(tmp_path / "system")
-    active = {**env, "VIRTUAL_ENV": str(tmp_path / "active")}
-    assert find_interpreter(None, active) == program_in(tmp_path / "active")
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    folders = (str(tmp_path / name / SCRIPTS) for name in ("private", "system"))
+    monkeypatch.setenv("PATH", os.pathsep.join(folders))
+    with refused("machine.not-python", program_in(tmp_path / "system")):
+        paddle_fit.detect()
+    monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "active"))
+    with refused("machine.not-python", program_in(tmp_path / "active")):
+        paddle_fit.detect()
 
 
 def test_a_saved_profile_gives_the_same_answer(fit, monkeypatch):

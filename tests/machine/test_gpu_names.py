@@ -1,9 +1,9 @@
 import pytest
 
 import paddle_fit
-from paddle_fit._util import facts
-from paddle_fit.machine.gpu_names import parse_gpu
 from tests.support.refusals import refused
+from tests.support.sentences import has_message
+from tests.support.shipped import shipped
 
 TYPED = {
     "3.7": "Tesla K80",
@@ -31,12 +31,18 @@ TYPED = {
 }
 
 
+def capability_of(name):
+    # On ARM, since no other platform may have a Jetson.
+    options = paddle_fit.Options(gpu=[name], platform="linux-aarch64")
+    return paddle_fit.detect(options)["gpus"][0]["capability"]
+
+
 @pytest.mark.parametrize(
     ("name", "capability"),
     [(name, key) for key, names in TYPED.items() for name in names.split("; ")],
 )
 def test_names_as_people_type_them(name, capability):
-    assert str(parse_gpu(name).capability) == capability
+    assert capability_of(name) == capability
 
 
 @pytest.mark.parametrize(
@@ -59,13 +65,13 @@ def test_names_as_people_type_them(name, capability):
     ],
 )
 def test_a_vgpu_type_names_its_board(name, capability):
-    assert str(parse_gpu(name).capability) == capability
+    assert capability_of(name) == capability
 
 
 def test_every_listed_name_finds_its_own_entry():
-    for group in facts.load("gpus.json")["groups"]:
+    for group in shipped("gpus.json")["groups"]:
         for name in group["names"].split(", "):
-            assert str(parse_gpu(name).capability) == group["capability"], name
+            assert capability_of(name) == group["capability"], name
 
 
 @pytest.mark.parametrize(
@@ -80,8 +86,9 @@ def test_every_listed_name_finds_its_own_entry():
     ],
 )
 def test_a_name_is_never_guessed(name, expected):
-    with refused(*expected):
-        parse_gpu(name)
+    with refused(*expected) as caught:
+        capability_of(name)
+    assert has_message(caught.value.message, "machine.misspelt-gpu") == (name == "RTX 3009")
 
 
 @pytest.mark.parametrize(

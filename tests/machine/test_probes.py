@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from paddle_fit import Options
 from paddle_fit.machine import system
 from paddle_fit.machine.describe import describe
-from paddle_fit.machine.system import parse_loader_cache
-from paddle_fit.model.options import Options
 from tests.support.systems import only_on_linux
 
 
@@ -29,15 +28,15 @@ def cache_of(*entries):
 def test_the_loaders_cache_is_read_as_ldconfig_prints_it():
     lines = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
     printed = re.findall(r"\t(\S+) \(libc6,(?:x86-64|AArch64)[^)]*\) => (.+)", lines)
-    found = parse_loader_cache(Path(system.LOADER_CACHE).read_bytes())
+    found = system.parse_loader_cache(Path(system.LOADER_CACHE).read_bytes())
     assert "libc.so.6" in found and found == dict(reversed(printed))
 
 
 @pytest.mark.parametrize("before", [b"", b"ld.so-1.7.0\0" + struct.pack("=I12x4x", 1)])
 def test_the_first_64_bit_entry_wins_and_a_cut_cache_is_empty(before):
     data = before + cache_of((3, "a.so", "/32"), (0x303, "a.so", "/1"), (0x303, "a.so", "/2"))
-    assert parse_loader_cache(data) == {"a.so": "/1"}
-    assert not any(parse_loader_cache(data[:size]) for size in range(len(data)))
+    assert system.parse_loader_cache(data) == {"a.so": "/1"}
+    assert not any(system.parse_loader_cache(data[:size]) for size in range(len(data)))
 
 
 def test_our_own_interpreter_is_started_only_to_look_inside_it(monkeypatch):
@@ -54,7 +53,8 @@ def test_our_own_interpreter_is_started_only_to_look_inside_it(monkeypatch):
 
 def test_a_described_machine_loads_nothing_that_probes():
     code = (
-        "import sys; before = set(sys.modules); from paddle_fit.machine.describe import *;"
+        "import sys; before = set(sys.modules); from paddle_fit.machine.describe import describe;"
+        "from paddle_fit import Options;"
         "describe(Options(python_version='3.11', gpu=('T4',), driver='12.6'));"
         "print(*set(sys.modules) - before)"
     )

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from paddle_fit.errors import BadInput
+from paddle_fit import BadInput, Options
 from paddle_fit.machine.describe import describe
 from paddle_fit.machine.smi import parse_table
-from paddle_fit.messages import Message
-from paddle_fit.model.options import Options
 from tests.support.refusals import refused
+from tests.support.sentences import has_message
 
 
 def table(driver, *names, mode="Off"):
@@ -78,11 +77,6 @@ def machines(text):
         + (" windows" if target.platform == "windows" else " wsl" if target.system.wsl else "")
         for target in targets(text)
     )
-
-
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 COLLECTORS = {
@@ -212,17 +206,20 @@ def test_what_is_ambiguous_or_incomplete_is_refused(text, expected):
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"),
+    ("text", "note", "fields"),
     [
         (
             query("470.86", "Tesla T4", attached=4),
-            Message("machine.some-gpus-shown", shown=1, attached=4),
+            "machine.some-gpus-shown",
+            {"shown": "1", "attached": "4"},
         ),
-        ("Tesla T4, 470.86\n", Message("machine.assumed-driver", driver=(470, 86))),
+        ("Tesla T4, 470.86\n", "machine.assumed-driver", {"driver": "470.86"}),
     ],
 )
-def test_what_is_in_doubt_is_said(text, expected):
-    assert targets(text)[0].notes[0] == expected
+def test_what_is_in_doubt_is_said(fit, text, note, fields):
+    Path("smi.txt").write_text(text)
+    result = fit("resolve --offline --json --target smi.txt --python-version 3.11 --paddle 2.6.2")
+    assert has_message(result.json["notes"][0], note, **fields)
 
 
 def test_damaged_output_is_read_or_refused_but_never_crashes():

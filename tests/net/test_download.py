@@ -8,12 +8,11 @@ import time
 
 import pytest
 
+from paddle_fit import OperationFailed
 from paddle_fit._util import facts
-from paddle_fit.environment.fetch import unpacked
-from paddle_fit.errors import OperationFailed
-from paddle_fit.model.urls import Link
-from paddle_fit.net.download import download
+from paddle_fit.environment.fetch import as_published, unpacked
 from paddle_fit.net.transfer import ConnectionLimit
+from tests.support.links import link_to
 from tests.support.server import Site
 from tests.support.wheels import wheel
 
@@ -30,7 +29,7 @@ HASH = hashlib.sha256(DATA).hexdigest()
 
 @pytest.fixture
 def link(site):
-    return Link(site.publish((NAME, DATA)), HASH)
+    return link_to(site.publish((NAME, DATA)), HASH)
 
 
 def in_turn(*faults):
@@ -56,18 +55,18 @@ def at_first(*faults):
 )
 def test_the_right_bytes_arrive(http, site, link, faults, ranges):
     site.fault, site.ranges = at_first(*faults), ranges
-    assert download(http, link).path.read_bytes() == DATA
+    assert as_published(http, link).path.read_bytes() == DATA
 
 
 def test_a_server_that_drops_every_connection(http, site, link):
     site.fault = in_turn({"cut": 70_000})
-    assert download(http, link).sha256 == HASH
+    assert as_published(http, link).sha256 == HASH
 
 
 def test_a_server_that_stays_down_is_an_error(http, site, link):
     site.fault = in_turn({"status": 503})
     with pytest.raises(OperationFailed, match="503"):
-        download(http, link)
+        as_published(http, link)
 
 
 @pytest.mark.parametrize("etags", [True, False])
@@ -82,17 +81,17 @@ def test_a_file_that_changes_midway_is_never_spliced(http, site, link, etags, ha
     site.fault, site.etags = change, etags
     if hashed:
         with pytest.raises(OperationFailed, match=HASH):
-            download(http, link)
+            as_published(http, link)
     else:
-        assert download(http, link._replace(sha256=None)).path.read_bytes() in (DATA, other)
+        assert as_published(http, link_to(link.url)).path.read_bytes() in (DATA, other)
 
 
 def test_the_cache_is_used_and_checked(http, site, link):
-    path = download(http, link).path
+    path = as_published(http, link).path
     site.requests.clear()
-    assert download(http, link).path == path and not site.requests
+    assert as_published(http, link).path == path and not site.requests
     path.write_bytes(b"damaged")
-    assert download(http, link).path.read_bytes() == DATA
+    assert as_published(http, link).path.read_bytes() == DATA
 
 
 def test_the_origin_stands_in_for_the_cdn(http, site, link, monkeypatch):
@@ -100,7 +99,7 @@ def test_the_origin_stands_in_for_the_cdn(http, site, link, monkeypatch):
         cdn.fault = in_turn({"status": 502})
         hosts = [server.url.removeprefix("http://") for server in (site, cdn)]
         monkeypatch.setitem(facts.load("sources.json")["same_files"], "hosts", hosts)
-        assert download(http, link._replace(url=link.url.replace(site.url, cdn.url))).sha256 == HASH
+        assert as_published(http, link_to(link.url.replace(site.url, cdn.url), HASH)).sha256 == HASH
 
 
 def test_a_killed_download_resumes(http, site, link):
@@ -115,7 +114,7 @@ def test_a_killed_download_resumes(http, site, link):
             time.sleep(0.01)
         process.kill()
     site.bytes_per_second, site.bytes_sent = None, 0
-    assert download(http, link).path.read_bytes() == DATA
+    assert as_published(http, link).path.read_bytes() == DATA
     assert http.bytes_read < len(DATA) * 0.9
 
 
@@ -136,7 +135,7 @@ def assert_unpacked_whole(http, link):
 
 @pytest.mark.parametrize("sha256", [MANY_HASH, None])
 def test_a_wheel_is_unpacked_as_it_arrives_and_fetched_once(http, site, sha256):
-    link = Link(site.publish(MANY), sha256)
+    link = link_to(site.publish(MANY), sha256)
     assert assert_unpacked_whole(http, link) == len(MANY[1])
     assert assert_unpacked_whole(http, link) == 0
 
@@ -145,12 +144,12 @@ def test_a_wheel_is_unpacked_as_it_arrives_and_fetched_once(http, site, sha256):
 @pytest.mark.parametrize("fault", [{"cut": 50_000}, {"status": 503}])
 def test_unpacking_overcomes_a_fault_at_any_request(http, site, turn, fault):
     site.fault = at_first(*[None] * turn, fault)
-    assert assert_unpacked_whole(http, Link(site.publish(MANY), MANY_HASH)) == len(MANY[1])
+    assert assert_unpacked_whole(http, link_to(site.publish(MANY), MANY_HASH)) == len(MANY[1])
 
 
 def test_a_wheel_with_a_wrong_hash_is_not_unpacked(http, site):
     with pytest.raises(OperationFailed, match="0" * 64):
-        unpacked(http, Link(site.publish(MANY), "0" * 64))
+        unpacked(http, link_to(site.publish(MANY), "0" * 64))
 
 
 def test_small_files_get_a_connection_first_then_the_largest():

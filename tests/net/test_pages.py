@@ -9,9 +9,8 @@ import responses
 from hypothesis import given
 from hypothesis import strategies as st
 
+from paddle_fit import OperationFailed
 from paddle_fit._util.cache import Cache
-from paddle_fit.errors import NetworkError, Unreachable
-from paddle_fit.model.urls import Link
 from paddle_fit.net import pages
 from paddle_fit.net.http import Http
 from paddle_fit.net.pages import fetch_page, parse_page
@@ -32,10 +31,10 @@ def test_html_and_json_say_the_same():
         "yanked": "why",
         "core-metadata": {"sha256": HASH},
     }
-    expected = [
-        Link("https://index.test/f/a-1%2Bx.whl", HASH, None, ">=3.8,<4", yanked=True, metadata=HASH)
-    ]
-    assert parse_page(html, PAGE) == parse_page(json.dumps({"files": [entry]}), PAGE) == expected
+    (link,) = parse_page(html, PAGE)
+    assert parse_page(json.dumps({"files": [entry]}), PAGE) == [link]
+    assert (link.url, link.sha256, link.size) == ("https://index.test/f/a-1%2Bx.whl", HASH, None)
+    assert (link.requires_python, link.yanked, link.metadata) == (">=3.8,<4", True, HASH)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +55,9 @@ def test_a_link_that_could_do_harm_is_dropped(href):
 def test_only_real_anchors_are_links():
     page = """<script>'<a href="a.whl">'</script><p title='<a href="b.whl">'>
         <a title="<!--" href=c.whl data-requires-python=">=3">c</a><a href="d.whl"""
-    assert parse_page(page, PAGE) == [Link(f"{PAGE}c.whl", requires_python=">=3")]
+    (link,) = parse_page(page, PAGE)
+    assert (link.url, link.requires_python) == (f"{PAGE}c.whl", ">=3")
+    assert not (link.sha256 or link.yanked or link.metadata)
 
 
 @given(
@@ -64,7 +65,7 @@ def test_only_real_anchors_are_links():
     st.sampled_from(['<a href="https://h/{}/a.whl">', "<a {}>", '{{"files": [{{"url": "{}"}}]}}']),
 )
 def test_fuzzed_pages_give_only_inert_links(text, template):
-    with suppress(NetworkError):
+    with suppress(OperationFailed):
         for link in parse_page(template.format(text), PAGE):
             assert re.fullmatch(r"https?://[\w./:?=&%+@,\[\]~-]*", link.url)
 
@@ -72,7 +73,7 @@ def test_fuzzed_pages_give_only_inert_links(text, template):
 def test_a_page_past_the_limit_is_refused(http, site, monkeypatch):
     monkeypatch.setattr(pages, "MAX_PAGE", 1000)
     site.files["/big/"] = b" " * 2000
-    with refused("net.over-the-limit", "1.0 kB", kind=NetworkError):
+    with refused("net.over-the-limit", "1.0 kB", kind=OperationFailed):
         fetch_page(http, f"{site.url}/big/")
 
 
@@ -81,17 +82,17 @@ def test_passing_faults_are_retried_and_lasting_ones_are_not(http):
     for status in (502, 429, 200, 404):
         responses.get(PAGE, status=status, body='<a href="a.whl"></html>')
     assert len(fetch_page(http, PAGE).links) == 1
-    with pytest.raises(NetworkError, match="404"):
+    with pytest.raises(OperationFailed, match="404"):
         fetch_page(http, PAGE)
     assert len(responses.calls) == 4
 
 
-def test_credentials_stay_with_their_host(site):
+def test_credentials_stay_with_their_host(fit, site):
     with Site() as other:
         other.files["/there/"] = b""
         site.fault = lambda *_: {"status": 302, "headers": {"Location": f"{other.url}/there/"}}
-        http = Http(PipConfig(index_url=site.url.replace("//", "//me:se%40cret@")), Cache())
-        fetch_page(http, f"{site.url}/simple/a/")
+        index = site.url.replace("//", "//me:se%40cret@")
+        fit(f"matrix update --source pypi --index-url {index}/simple")
         assert site.asked("/simple")[0]["Authorization"] == "Basic bWU6c2VAY3JldA=="
         assert "Authorization" not in other.asked("/there")[0]
 
@@ -101,7 +102,7 @@ def test_a_silent_host_is_asked_once(site, monkeypatch):
     site.fault = lambda *_: release.wait(20) and None
     monkeypatch.setattr("paddle_fit.net.http.FIRST_ANSWER_SECONDS", 0.3)
     for _ in range(2):
-        with pytest.raises(Unreachable):
+        with refused("net.no-answer", kind=OperationFailed):
             fetch_page(Http(PipConfig(), Cache(), fail_fast=True), f"{site.url}/a/")
     release.set()
     assert len(site.requests) <= 1

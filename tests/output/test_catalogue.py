@@ -7,10 +7,9 @@ from string import Formatter
 
 import paddle_fit
 from paddle_fit import messages
-from paddle_fit._util import facts
 from paddle_fit.cli import COMMANDS
 from paddle_fit.messages.sentences import SENTENCES
-from paddle_fit.model.build import Evidence
+from tests.support.shipped import shipped
 from tools.measure_compatibility import COMPANIONS
 
 PACKAGE = Path(paddle_fit.__file__).parent
@@ -23,16 +22,16 @@ def fields_of(id):
 
 
 def ids_in_data():
-    constraints = facts.load("constraints.json")
+    constraints = shipped("constraints.json")
     yield from (f"caveat.{each['id']}" for each in constraints["caveats"])
     for section in ("paddle_requires", "package_requires"):
         yield from (f"undeclared.{each['why']}" for each in constraints[section])
-    yield from (f"advice.{each['id']}" for each in facts.load("sources.json")["elsewhere"])
-    for signature in facts.load("logs.toml")["signature"]:
+    yield from (f"advice.{each['id']}" for each in shipped("sources.json")["elsewhere"])
+    for signature in shipped("logs.toml")["signature"]:
         yield f"log.{signature['id']}"
         if not {"remedy", "paddle"} & signature.keys():
             yield f"log.{signature['id']}.fix"
-    yield from (f"defect.{each['id']}" for each in facts.load("defects.json")["defects"])
+    yield from (f"defect.{each['id']}" for each in shipped("defects.json")["defects"])
     # A measured defect may turn up in any stage that a CPU has.
     on_the_cpu = ("scalars", "training", "inference", "onednn")
     yield from (f"check.{kind}" for kind in (*on_the_cpu, "half", "nccl"))
@@ -41,7 +40,9 @@ def ids_in_data():
     for command in COMMANDS:
         yield from (f"help.{name}" for name in (command.words[0], "-".join(command.words)))
         yield from (f"help.--{flag}" for flag in command.flags)
-    yield from (each.as_message.id for each in Evidence)
+    yield from (
+        f"word.{level}" for level in ("inferred", "reported", "declared", "measured", "no-evidence")
+    )
     yield from ("help.paddle-fit", "help.--version")
 
 
@@ -60,8 +61,8 @@ def test_no_sentence_is_left_unused_and_every_format_exists():
     used = {node.value for node in NODES if isinstance(node, ast.Constant)} | set(ids_in_data())
     # The rules for logs name a sentence by its last part, and its fixes follow from that.
     used |= {f"log.{name}" for name in used if isinstance(name, str)}
-    used |= {f"log.from-{row['id']}" for row in facts.load("libraries.json")["suppliers"]}
-    used |= {f"log.where-{name}" for name in facts.load("accelerators.json")["accelerators"]}
+    used |= {f"log.from-{row['id']}" for row in shipped("libraries.json")["suppliers"]}
+    used |= {f"log.where-{name}" for name in shipped("accelerators.json")["accelerators"]}
     used |= {"log.pyinstaller", "log.nuitka"}
     stems = {id: re.sub(r"\.hint$|(?<=^log)(\..+)\.fix(-on-.+)?$", r"\1", id) for id in SENTENCES}
     assert [id for id, stem in stems.items() if not {id, stem} & used] == []

@@ -1,13 +1,13 @@
 """Messages that must be true for the person who reads them."""
 
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from paddle_fit.environment import fetch
 from paddle_fit.messages import say
-from paddle_fit.model.events import Reporter
-from paddle_fit.model.urls import Link
+from tests.support.links import link_to
 from tests.support.wheels import wheel
 
 NO_KERNEL = "CUDA error(209), no kernel image is available for execution on the device."
@@ -53,8 +53,10 @@ def test_mirrors_are_suggested_when_it_is_pypi_that_is_out_of_reach(fit, flags, 
 def test_mirrors_are_suggested_once_when_pypi_is_slow(monkeypatch, host, received, warnings):
     clock = iter((0, 1, 30, 60, 90))
     monkeypatch.setattr(fetch, "time", type("Clock", (), {"monotonic": clock.__next__}))
-    reporter, link = Reporter(), Link(f"https://{host}/a.whl")
+    reporter, link = Mock(), link_to(f"https://{host}/a.whl")
     advance = fetch._watching_the_pace(lambda _: None, [link], reporter)
     for _ in range(3):
         advance(received)
-    assert ["--index-url" in say(each) for each in reporter.warnings] == [True] * warnings
+    assert ["--index-url" in say(*call.args) for call in reporter.warn.mock_calls] == [
+        True
+    ] * warnings

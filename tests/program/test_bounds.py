@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from paddle_fit.model.events import Reporter
 from paddle_fit.program import names
-from paddle_fit.program.bounds import read_code
+from tests.support.code import read_quietly
 from tests.support.data import as_people_save_it
+from tests.support.sentences import has_message
 
 T4 = "--offline --gpu T4 --driver 535.54.03 --python-version 3.10"
 FLUID, OLD_LAYER = "<2.6", "<2.5"
@@ -15,10 +15,7 @@ FLUID, OLD_LAYER = "<2.6", "<2.5"
 
 def bound(source, package="paddle", name="app.py"):
     Path(name).write_bytes(source if isinstance(source, bytes) else source.encode())
-    reporter = Reporter()
-    found = getattr(read_code([name], reporter).at_its_best, package).specifier
-    assert not reporter.warnings
-    return found
+    return getattr(read_quietly(name).at_its_best, package).specifier
 
 
 @pytest.mark.parametrize(
@@ -107,7 +104,7 @@ def test_only_a_real_fallback_lifts_a_bound(source, expected):
 def test_other_pythons_syntax_does_not_hide_a_use(middle):
     source = f"import paddle.fluid as fluid\n{middle}\nprint fluid.layers.fc(x)\n"
     Path("app.py").write_text(source)
-    found = read_code(["app.py"], Reporter()).paddle
+    found = read_quietly("app.py").paddle
     assert found.specifier == OLD_LAYER
     assert found.edges[0][1].place == f"app.py:{source.count(chr(10))}"
 
@@ -130,7 +127,7 @@ def test_a_notebook_is_read_cell_after_cell():
         ]
     }
     Path("a.ipynb").write_text(json.dumps(notebook))
-    ((_, lack),) = read_code(["a.ipynb"], Reporter()).paddle.edges
+    ((_, lack),) = read_quietly("a.ipynb").paddle.edges
     assert (lack.name, lack.place) == ("paddle.fluid.layers.fc", "a.ipynb:cell 4:2")
 
 
@@ -170,7 +167,7 @@ def test_environments_and_hidden_folders_are_passed_over():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text("import paddle.fluid")
     Path("src/app.py").write_text("import paddle.base")
-    assert read_code(["src"], Reporter()).paddle.specifier == ">=2.6"
+    assert read_quietly("src").paddle.specifier == ">=2.6"
 
 
 def test_the_choice_follows_the_code_and_cites_it(fit):
@@ -178,7 +175,7 @@ def test_the_choice_follows_the_code_and_cites_it(fit):
     result = fit(f"resolve {T4} --code train.py --json").json
     assert result["build"]["release"] == "2.4.2"
     assert result["code"]["paddlepaddle"]["because"][-1]["used_at"] == "train.py:3"
-    assert any("enable_static" in warning for warning in result["warnings"])
+    assert has_message(result["warnings"], "program.static-graph")
     refusal = fit(f"resolve {T4} --code train.py --paddle 3")
     assert refusal.status == 1 and "paddle.fluid (train.py:2)" in refusal.err
 
@@ -187,7 +184,7 @@ def test_paddleocrs_bound_reaches_the_command(fit):
     Path("app.py").write_text("import paddleocr\npaddleocr.PaddleOCR(use_gpu=True)")
     command = fit(f"resolve paddleocr {T4} --code app.py --json").json["command"]
     assert "paddleocr<3" in command
-    assert "Add paddleocr" in fit(f"resolve {T4} --code app.py").err
+    assert has_message(fit(f"resolve {T4} --code app.py").err, "program.ocr-not-asked-for")
 
 
 def test_mixed_eras_get_an_account(fit):
@@ -195,8 +192,12 @@ def test_mixed_eras_get_an_account(fit):
     Path("new.py").write_text("\nimport paddle.base")
     result = fit(f"resolve {T4} --code old.py --code new.py")
     assert result.status == 1
-    assert "paddlepaddle<2.6 has paddle.fluid (old.py:1)" in result.err
-    assert "paddlepaddle>=2.6 has paddle.base (new.py:2)" in result.err
+    assert has_message(
+        result.err, "program.era", releases="paddlepaddle<2.6", lack="paddle.fluid (old.py:1)"
+    )
+    assert has_message(
+        result.err, "program.era", releases="paddlepaddle>=2.6", lack="paddle.base (new.py:2)"
+    )
 
 
 @pytest.mark.parametrize("name", ["absent", "empty"])
@@ -215,13 +216,15 @@ def test_advice_that_crosses_a_major_names_the_flag(fit):
 
 def test_the_nearest_releases_are_those_that_lack_the_same_names(fit):
     Path("app.py").write_text("import paddle\npaddle.fluid.layers.fc\npaddle.base")
-    assert "The nearest is paddlepaddle>=2.6, " in fit(f"resolve {T4} --code app.py").err
+    told = fit(f"resolve {T4} --code app.py").err
+    assert has_message(told, "program.nearest", releases="paddlepaddle>=2.6")
 
 
 def test_a_name_that_no_release_has_is_pointed_out(fit):
     Path("app.py").write_text("import paddle.v2 as paddle\npaddle.init()")
     result = fit(f"resolve {T4} --code app.py")
-    assert result.status == 0 and "has paddle.v2 (app.py:1)" in result.err
+    assert result.status == 0
+    assert has_message(result.err, "program.unknown", lacks="paddle.v2 (app.py:1)")
 
 
 def test_old_code_with_no_gpu_is_told_where_the_cpu_build_is(fit):

@@ -1,9 +1,9 @@
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from paddle_fit._util import facts
+from tests.support.shipped import shipped
 
-TABLE = facts.load("imports.json")
+TABLE = shipped("imports.json")
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from paddle_fit.model.events import Reporter
-from paddle_fit.program.bounds import read_code
+from tests.support.code import read_quietly
 from tests.support.environments import write_files
 
 IMPORT = "import paddle.fluid as fluid\n"
@@ -21,7 +20,7 @@ def notebook(*cells):
 
 
 def place_of_the_use():
-    program = read_code(["src"], Reporter())
+    program = read_quietly("src")
     assert program.paddle.specifier == "<2.5"
     return program.paddle.edges[0][1].place
 
@@ -56,7 +55,7 @@ def test_a_slip_of_syntax_hides_no_use(source):
 def test_a_bad_indent_leaves_a_fallback_a_fallback():
     source = f"def f():\n    a = 1\n  b = 2\ntry:\n    {IMPORT}except ImportError:\n    pass\n"
     write_files(Path("src"), {"app.py": source})
-    assert read_code(["src"], Reporter()).paddle.specifier == ""
+    assert read_quietly("src").paddle.specifier == ""
 
 
 @pytest.mark.parametrize(
@@ -98,7 +97,7 @@ def test_linked_folders_are_read_once():
     Path("models/back").symlink_to("../src")
     Path("src/.#main.py").symlink_to("someone@host.1")
     assert place_of_the_use() == "src/models/old.py:2"
-    assert read_code(["src"], Reporter()).files == 1
+    assert read_quietly("src").files == 1
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,6 @@ from tests.support.sentences import has_message
 def refused(message_id, *values, kind=BadInput):
     """Expects an error that has this message, perhaps inside another, and names these values."""
     with pytest.raises(kind) as caught:
-        yield
+        yield caught
     assert has_message(caught.value.message, message_id), caught.value.message
     assert [value for value in values if value not in caught.value.message] == []

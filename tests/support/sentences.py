@@ -11,13 +11,20 @@ def sentence(message_id):
     return SENTENCES[message_id]
 
 
+def _value(text):
+    return r"[^\n]*?".join(map(re.escape, text.split("...")))
+
+
 def has_message(output, message_id, **fields):
-    """Return whether the text, or one in a list, has the message with these values in it."""
+    """Return whether the text, or one in a list, has the message with these values in it.
+
+    In a value, ``...`` stands for any text within the line.
+    """
     pattern = ""
     for words, field, _, _ in Formatter().parse(SENTENCES[message_id]):
         pattern += re.escape(words)
         if field:
-            pattern += re.escape(fields.pop(field)) if field in fields else ".*?"
+            pattern += _value(fields.pop(field)) if field in fields else ".*?"
     assert not fields, f"{message_id} has no such field"
     texts = [output] if isinstance(output, str) else output
     return any(re.search(pattern, text, re.DOTALL) for text in texts)

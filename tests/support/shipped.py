@@ -1,9 +1,11 @@
-"""The package's data files as plain JSON, and snapshots in the format of docs/formats.md."""
+"""The package's data files, and snapshots in the format of docs/formats.md."""
 
 import functools
 import hashlib
 import json
 from pathlib import Path
+
+import tomli
 
 import paddle_fit
 
@@ -13,7 +15,8 @@ SHIPPED = Path(paddle_fit.__file__).with_name("data")
 @functools.cache
 def shipped(name):
     """Return a data file's content. Tests share it, so they must not change it."""
-    return json.loads((SHIPPED / name).read_bytes())
+    parser = tomli if name.endswith(".toml") else json
+    return parser.loads((SHIPPED / name).read_text(encoding="utf-8"))
 
 
 def bundled_builds(**fields):

@@ -11,12 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import paddle_fit
-from paddle_fit.errors import BadWheel
-from paddle_fit.net.ranges import LocalBlob
-from paddle_fit.wheel.archive import Archive, Cursor
+from paddle_fit.wheel.archive import Cursor
 from paddle_fit.wheel.binaries import count_kernels
-from paddle_fit.wheel.inspection import measure
-from paddle_fit.wheel.metadata import parse_version_file
+from tests.support.sentences import has_message
 from tests.support.systems import only_on_linux
 from tests.support.wheels import fatbin, paddle_wheel, save, wheel
 
@@ -112,9 +109,8 @@ def test_a_server_without_ranges_is_noticed(fit, site):
     url = site.publish(paddle_wheel(library=random.Random(1).randbytes(3_000_000)))
     site.ranges, site.bytes_per_second = False, 3_000_000
     result = fit("inspect --quick", url)
-    assert (
-        result.status == 3 and "without HTTP ranges" in result.err and site.bytes_sent < 3_000_000
-    )
+    assert result.status == 3 and has_message(result.err, "net.no-ranges")
+    assert site.bytes_sent < 3_000_000
     site.bytes_per_second = None
     assert fit("inspect --json", url).json["evidence"] == "measured"
 
@@ -125,28 +121,29 @@ def damaged():
     too_large = fatbin([80])[:8] + struct.pack("<Q", 1 << 40) + fatbin([80])[16:]
     no_progress = fatbin([80])[:20] + bytes(12) + fatbin([80])[32:]
     return [
-        ((name, good[: len(good) // 2]), "truncated"),
-        ((name, good[:at] + bytes(8) + good[at + 8 :]), "corrupt"),
-        (paddle_wheel(library=bytes(40_000_000)), "zip bomb"),
-        (paddle_wheel(library=too_large), "false sizes"),
-        (paddle_wheel(library=no_progress), "false sizes"),
+        ((name, good[: len(good) // 2]), "wheel.not-a-zip"),
+        ((name, good[:at] + bytes(8) + good[at + 8 :]), "wheel.corrupt"),
+        (paddle_wheel(library=bytes(40_000_000)), "wheel.inflates"),
+        (paddle_wheel(library=too_large), "wheel.false-fatbin"),
+        (paddle_wheel(library=no_progress), "wheel.false-fatbin"),
     ]
 
 
 @pytest.mark.parametrize(
-    ("made", "words"), damaged(), ids=lambda value: value if isinstance(value, str) else ""
+    ("made", "fault"), damaged(), ids=lambda value: value if isinstance(value, str) else ""
 )
-def test_a_damaged_wheel_is_refused(inspect, made, words):
+def test_a_damaged_wheel_is_refused(inspect, made, fault):
     result = inspect(made)
-    assert result.status == 2 and words in result.json["error"]["message"]
+    assert result.status == 2 and has_message(result.json["error"]["message"], fault)
 
 
-def test_the_version_file_is_read_and_never_run():
-    found = parse_version_file(
-        "import os; os._exit(1)\ncuda_version = '12.10'\ncompiled_cuda_archs = [\n 90, 80]\ndef "
-        "f():\n    cuda_version = '1'\n"
+def test_the_version_file_is_read_and_never_run(inspect):
+    text = (
+        "import os; os._exit(1)\ncuda_version = '12.10'\ncompiled_cuda_archs = [\n 90, 80]\n"
+        "def f():\n    cuda_version = '1'\n"
     )
-    assert (found.cuda, found.archs, found.cpu_only) == ((12, 10), (80, 90), False)
+    found = inspect(paddle_wheel(files={"paddle/version/__init__.py": text}), "--quick").json
+    assert (found["cuda"], found["archs"], found["evidence"]) == ("12.10", [80, 90], "declared")
 
 
 @given(st.integers(1, 200), st.binary(max_size=40))
@@ -179,8 +176,9 @@ def test_fuzzed_wheels_are_measured_or_refused(tmp_path, compile_library):
         name, data = paddle_wheel(library=mutated(chance.choice(binaries), chance))
         path = save(tmp_path, (name, mutated(data, chance) if chance.random() < 0.4 else data))
         try:
-            outcomes.add(measure(Archive(LocalBlob(path), name)).coverage.evidence.label)
-        except BadWheel:
+            outcomes.add(paddle_fit.inspect(path)["evidence"])
+        except paddle_fit.BadInput as error:
+            assert has_message(error.message, "wheel.unusable")
             outcomes.add("refused")
     assert {"measured", "refused"} <= outcomes
 
