@@ -1,11 +1,12 @@
 import getpass
+import json
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
 
-from paddle_fit.diagnosis import examination
-from paddle_fit.output.findings import anonymous
+from tests.support.sentences import has_message
 from tests.support.systems import (
     only_on_linux,
     put_library,
@@ -75,28 +76,30 @@ def test_a_wrong_cudnn_is_named_with_its_path(machine, tmp_path, monkeypatch):
     search_for_libraries_in(monkeypatch, tmp_path)
     first = machine.run("doctor").json["findings"][0]
     assert first["cause"] == "cudnn-mismatch" and "7.6.5" in first["message"]
-    assert first["evidence"] == f"the loader picks {path}"
+    assert has_message(first["evidence"], "finding.loader-picks", path=str(path))
 
 
 @only_on_linux("Windows has no NCCL")
 def test_a_container_with_little_shared_memory(machine, monkeypatch):
     two = "--gpu 3090 --gpu A100 --driver 535"
     machine.run("install", gpu=two)
-    detect, usage = examination.detect_system, shutil.disk_usage(".")._replace(total=1 << 26)
-    monkeypatch.setattr(
-        examination, "detect_system", lambda *a: detect(*a)._replace(container=True)
-    )
+    usage = shutil.disk_usage(".")._replace(total=1 << 26)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    assert [f["fix"] for f in machine.run("doctor", gpu=two).json["findings"]] == [
-        "Start it with --shm-size=8g."
-    ]
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    (finding,) = machine.run("doctor", gpu=two).json["findings"]
+    assert has_message(finding["fix"], "fix.shared-memory")
 
 
-def test_a_report_names_no_user_or_host(monkeypatch):
+def test_a_report_names_no_user_or_host(fit, monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: "li")
     monkeypatch.setattr(socket, "gethostname", lambda: "gpu7.lab.test")
-    text = anonymous("/data/li/lib on gpu7, /home/wang/x, C:\\Users\\Li Na\\y")
-    assert text == "/data/<user>/lib on <host>, /home/<user>/x, C:\\Users\\<user>\\y"
+    text = "/data/li/lib on gpu7, /home/wang/x, C:\\Users\\Li Na\\y"
+    profile = fit("detect --json --gpu T4 --driver 535").json
+    Path("box.json").write_text(
+        json.dumps({**profile, "gpus": [{"name": text, "capability": "7.5"}]})
+    )
+    report = fit("doctor --report --target box.json").out
+    assert "/data/<user>/lib on <host>, /home/<user>/x, C:\\Users\\<user>\\y" in report
 
 
 @only_on_linux("Windows has no NCCL")
@@ -107,6 +110,6 @@ def test_only_nccl_is_added_to_a_system_that_has_the_rest(machine, tmp_path, mon
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     two = "--gpu 3090 --gpu A100 --driver 535"
     assert machine.run("install").status == 0 and not list(machine.packages.glob("nvidia*"))
-    assert "libnccl.so is not found" in machine.run("doctor", gpu=two).out
+    assert has_message(machine.run("doctor", gpu=two).out, "finding.no-nccl")
     assert machine.run("link", gpu=two).json["changes"] == ["+ nvidia-nccl-cu11 2.21"]
-    assert "libnccl.so is not found" not in machine.run("doctor", gpu=two).out
+    assert not has_message(machine.run("doctor", gpu=two).out, "finding.no-nccl")

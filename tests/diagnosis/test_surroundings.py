@@ -1,14 +1,14 @@
 """``doctor`` and ``run`` notice what will stop a program later."""
 
+import io
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
-from packaging.version import Version
 
-from paddle_fit.diagnosis.examination import unusable_model_folders
-from paddle_fit.model.platform import LINUX, WINDOWS
-from tests.support.systems import only_on_linux
+from tests.support.systems import ON_WINDOWS, SITE, TAG, make_venv, only_on_linux
+from tests.support.wheels import paddle_wheel, wheel
 
 
 @only_on_linux("only Linux has /dev/shm")
@@ -39,8 +39,13 @@ def test_a_model_folder_that_cannot_be_made(project, monkeypatch):
     assert project.fit("doctor --json --python", prepared["python"]).causes == []
 
 
-@pytest.mark.parametrize(("platform", "causes"), [(WINDOWS, ["non-ascii-path"]), (LINUX, [])])
-def test_a_model_folder_that_is_not_ascii(monkeypatch, platform, causes):
+@pytest.mark.parametrize("on_windows", [True] if ON_WINDOWS else [True, False])
+def test_a_model_folder_that_is_not_ascii(fit, monkeypatch, on_windows):
+    venv = make_venv(Path("venv"))
+    for _, content in (paddle_wheel(tag=TAG, cpu=True), wheel("paddlex", "3.1")):
+        zipfile.ZipFile(io.BytesIO(content)).extractall(venv / SITE)
+    if on_windows:
+        monkeypatch.setenv("_PYTHON_HOST_PLATFORM", "win-amd64")  # What sysconfig then reports.
     monkeypatch.setenv("PADDLE_PDX_CACHE_HOME", "模型")
-    findings = unusable_model_folders({"paddlex": Version("3.1")}, platform)
-    assert [finding.cause for finding in findings] == causes
+    causes = fit("doctor --json --offline --python venv").causes
+    assert ("non-ascii-path" in causes, "model-download" in causes) == (on_windows, False)

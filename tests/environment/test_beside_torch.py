@@ -60,7 +60,7 @@ def test_where_torch_cannot_stay_it_stops_and_says_what_to_pass(machine, phi):
     before = machine.contents()
     result = machine.run("install --paddle 3 --yes", gpu=T4_580)
     assert result.status == 1
-    assert "add `torch` to the requirements: torch 2.16.0" in result.json["error"]["hint"]
+    assert has_message(result.json["error"]["hint"], "advice.name-it", outcome="torch 2.16.0...")
     assert machine.contents() == before
 
     assert machine.run("install --paddle 3 torch", gpu=T4_580).status == 0
@@ -73,7 +73,7 @@ def test_a_package_that_needs_another_torch_does_not_replace_it(shared):
     shared.pip("install", "torch==2.8.0")
     result = shared.run("install app", gpu=T4_580)
     assert result.status == 1
-    assert "torch 2.8.0 is installed, and stays because it was not named." in result.json["reasons"]
+    assert has_message(result.json["reasons"], "clash.stays", name="torch", version="2.8.0")
 
 
 @only_on_linux("on Windows torch brings its libraries in its own folder")

@@ -102,11 +102,14 @@ def test_the_check_writes_nothing_in_the_home(machine, tmp_path, monkeypatch):
 def test_the_plan_names_the_environment_and_a_venv_that_is_passed_over(machine, monkeypatch):
     write_files(Path(".venv"), {"pyvenv.cfg": "", "bin/python": ""})
     told = machine.run("install --dry-run").err
-    assert f"Changes in {machine.folder}:" in told and ".venv is not active" not in told
+    assert has_message(told, "install.changes", place=str(machine.folder))
+    assert not has_message(told, "install.venv-not-active")
     monkeypatch.setenv("CONDA_PREFIX", str(machine.folder))
     monkeypatch.delenv("CONDA_DEFAULT_ENV", raising=False)
     monkeypatch.delenv("VIRTUAL_ENV", raising=False)
     monkeypatch.delenv("PADDLE_FIT_PYTHON")
     url = machine.site.url
     flags = f"--gpu T4 --source {url}/stable/ --index-url {url}/simple"
-    assert ".venv is not active" in machine.fit(f"install --dry-run {flags}").err
+    assert has_message(
+        machine.fit(f"install --dry-run {flags}").err, "install.venv-not-active", nearby="...venv"
+    )

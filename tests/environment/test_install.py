@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.environments import BORROW_NUMPY, CUDNN, Machine
-from tests.support.sentences import has_message
+from tests.support.sentences import has_message, sentence
 from tests.support.stack import torch_wheel
 from tests.support.systems import (
     ON_WINDOWS,
@@ -123,25 +124,26 @@ def test_a_bad_download_changes_nothing(machine):
 
 def test_a_wheel_cannot_write_outside_the_environment(machine):
     machine.site.publish(wheel("evil", "1", files={"../../../../evil.py": ""}))
-    assert "outside the environment" in machine.run("install evil").err
+    assert has_message(machine.run("install evil").err, "wheel.escapes")
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"),
+    ("fault", "message", "fields"),
     [
-        ("", None),
-        ("zeros", "On gpu:1, the numpy round trip is wrong"),
-        ("placement", "the tensor is on Place(cpu)"),
-        ("crash", "Computing on the GPU crashed"),
+        ("", None, {}),
+        ("zeros", "check.wrong-values", {"device": "gpu:1", "test": "...numpy round trip"}),
+        ("placement", "check.placed-on", {"place": "Place(cpu)"}),
+        ("crash", "check.crashed", {"stage": sentence("check.gpu-stage")}),
     ],
 )
-def test_the_check_runs_on_each_gpu(machine, monkeypatch, fault, words):
+def test_the_check_runs_on_each_gpu(machine, monkeypatch, fault, message, fields):
     monkeypatch.setenv("FAKE_GPUS", "2")
     monkeypatch.setenv("FAKE_FAULT", fault)
     result = machine.run("install")
     check = result.json["check"]
-    if words:
-        assert result.status == 1 and words in check["failures"][0] and check["cudnn"] == "8.9.6"
+    if message:
+        assert (result.status, check["cudnn"]) == (1, "8.9.6")
+        assert has_message(check["failures"][0], message, **fields)
     else:
         assert (result.status, check["devices"]) == (0, ["cpu", "gpu:0", "gpu:1"])
 
@@ -160,9 +162,10 @@ def test_a_lock_is_installed_only_where_it_fits(machine, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     machine.run("lock")
     machine.site.publish(wheel("setuptools", "81"))
-    assert (
-        "no kernels for Tesla P100"
-        in machine.run("install --lock requirements.lock", gpu="--gpu P100").err
+    assert has_message(
+        machine.run("install --lock requirements.lock", gpu="--gpu P100").err,
+        "rule.no-kernels",
+        gpus="Tesla P100...",
     )
     unnamed = machine.run("install --lock requirements.lock", gpu="")
     assert "+ setuptools 80" in unnamed.json["changes"]
@@ -209,15 +212,13 @@ def test_refusals_before_anything_is_fetched(machine, monkeypatch):
     with monkeypatch.context() as patch:
         usage = shutil.disk_usage(".")._replace(free=10)
         patch.setattr(shutil, "disk_usage", lambda _: usage)
-        assert "10 B free" in machine.run("install").err
-    from paddle_fit.machine import interpreter
-
-    read = interpreter._environment
-    monkeypatch.setattr(
-        interpreter, "_environment", lambda *a: read(*a)._replace(externally_managed=True)
-    )
+        assert has_message(machine.run("install").err, "change.no-space", free="10 B")
+    # The venv passes for a system's Python, with the marker beside its site-packages.
+    (machine.packages / "system.pth").write_text("import sys; sys.base_prefix = sys.prefix")
+    (machine.packages.parent / "EXTERNALLY-MANAGED").touch()
     result = machine.run("install")
-    assert result.status == 2 and "PEP 668" in result.err and not list(machine.packages.iterdir())
+    assert result.status == 2 and has_message(result.err, "change.externally-managed")
+    assert os.listdir(machine.packages) == ["system.pth"]
 
 
 def test_a_no_at_the_prompt_changes_nothing(machine, monkeypatch):

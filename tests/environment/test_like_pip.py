@@ -17,6 +17,7 @@ import pip
 import pytest
 
 from tests.support.environments import write_files
+from tests.support.hooks import skip_the_check
 from tests.support.systems import ON_WINDOWS, SCRIPTS, SITE, TAG, make_venv, program_in
 from tests.support.wheels import paddle_wheel, save, wheel
 
@@ -138,7 +139,7 @@ def modules(names):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_the_tree_is_pips_or_sounder(seed, fit, tmp_path, monkeypatch):
-    monkeypatch.setattr("paddle_fit.commands.install.verify", lambda *_, **__: None)
+    skip_the_check(monkeypatch)
     draw = random.Random(seed)
     wheels = tmp_path / "wheels"
     publish(draw, wheels)

@@ -12,6 +12,7 @@ import pytest
 
 from paddle_fit._util import facts
 from tests.support.environments import tree, write_files
+from tests.support.hooks import skip_the_check
 from tests.support.systems import SITE, TAG
 from tests.support.wheels import paddle_wheel, wheel
 
@@ -41,7 +42,7 @@ def cv2_in(machine):
 @pytest.fixture
 def quick(machine, monkeypatch):
     """Its installs end without the check, and its system has what OpenCV links."""
-    monkeypatch.setattr("paddle_fit.commands.install.verify", lambda *_, **__: None)
+    skip_the_check(monkeypatch)
     monkeypatch.setitem(facts.load("libraries.json"), "libraries", {})
     for name in (CONTRIB, PLAIN, HEADLESS):
         for version in "12":

@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 
 from paddle_fit.environment import fetch
-from paddle_fit.model.urls import Link
 from paddle_fit.wheel import unpacked
 from tests.support.environments import tree, write_files
+from tests.support.hooks import skip_the_check
+from tests.support.links import link_to
 from tests.support.sentences import has_message
 from tests.support.systems import (
     ON_WINDOWS,
@@ -33,7 +34,9 @@ def twins(machine, monkeypatch):
     monkeypatch.setattr(unpacked, "SHARED_SIZE", 4000)
     monkeypatch.setattr(fetch, "_clone_into", lambda *_: False)
     machine.site.publish(wheel("big", "1", files=BIG))
-    assert machine.run("install big").status == 0
+    with monkeypatch.context() as patch:
+        skip_the_check(patch)
+        assert machine.run("install big").status == 0
     machine.site.requests.clear()
 
     def install_another(flags=""):
@@ -196,7 +199,7 @@ def test_a_download_of_release_0_1_is_used(http, site):
     sha256 = hashlib.sha256(content).hexdigest()
     journal = {"size": 0, "validators": {}, "done": {"0": len(content)}, "sha256": sha256}
     write_files(Path("cache/wheels", sha256[:24]), {name: content, ".journal": json.dumps(journal)})
-    kept = fetch.unpacked(http, Link(f"{site.url}/{name}", sha256))
+    kept = fetch.unpacked(http, link_to(f"{site.url}/{name}", sha256))
     assert b"".join(kept.stream("big/libbig.so")) == BIG["big/libbig.so"] and not site.requests
 
 
@@ -212,7 +215,7 @@ def test_a_wheel_is_unpacked_before_it_has_all_arrived(http, site):
                 break
 
     site.fault = hold_the_middle
-    kept = fetch.unpacked(http, Link(site.publish(made)))
+    kept = fetch.unpacked(http, link_to(site.publish(made)))
     assert drafts and all(b"".join(kept.stream(name)) == files[name] for name in files)
 
 

@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 from paddle_fit.machine import system
-from paddle_fit.model.target import Library
-from paddle_fit.model.versions import dotted
 from tests.support.environments import CUDNN, write_files
+from tests.support.sentences import has_message
 from tests.support.systems import (
     TAG,
     only_on_linux,
@@ -49,12 +48,17 @@ def test_paddles_last_resort_serves_for_cudnn_alone(machine, tmp_path, monkeypat
     assert "+ nvidia-cublas-cu11 11.11" in machine.run("install --dry-run").json["changes"]
 
 
-@pytest.mark.parametrize(("version", "loads"), [("8.2.1", True), ("8.6.0", False), ("8.9.5", True)])
-def test_a_windows_cudnn_that_needs_zlibwapi(tmp_path, version, loads):
-    libraries = {"cudnn": Library("cudnn64_8.dll", dotted(version))}
-    assert system._without_zlibwapi(libraries, [str(tmp_path)])["cudnn"].loads == loads
+@pytest.mark.parametrize(("version", "loads"), [(8201, True), (8600, False), (8905, True)])
+def test_a_windows_cudnn_that_needs_zlibwapi(compile_library, tmp_path, version, loads):
+    source = f"long cudnnGetVersion() {{ return {version}; }}"
+    (tmp_path / "cudnn64_8.dll").write_bytes(compile_library(source))
+
+    def cudnn():
+        return system.find_libraries(windows=True, env={"PATH": str(tmp_path)}).cuda["cudnn"]
+
+    assert cudnn().loads == loads
     (tmp_path / "ZLIBWAPI.dll").touch()
-    assert system._without_zlibwapi(libraries, [str(tmp_path)])["cudnn"].loads
+    assert cudnn().loads
 
 
 @pytest.mark.parametrize("broken", ["cudnn", "cublas"])
@@ -88,7 +92,7 @@ def test_link_is_not_advised_again_once_it_has_failed_to_help(machine, monkeypat
     monkeypatch.setenv("FAKE_GPUS", "1")
     monkeypatch.setenv("FAKE_FAULT", "any cublas")
     for command in ("install", "doctor"):
-        assert "linked already" in machine.run(command).json["findings"][0]["fix"]
+        assert has_message(machine.run(command).json["findings"][0]["fix"], "fix.linked-already")
     assert machine.run("link").status == 1
 
 
@@ -187,6 +191,6 @@ def test_paddle_3_installs_where_only_the_driver_is_missing(
         assert result.status == 1 and also_needs in result.json["findings"][0]["message"]
     else:
         assert (result.status, result.causes) == (0, [])
-        assert any("NOT checked" in warning for warning in result.json["warnings"])
+        assert has_message(result.json["warnings"], "install.not-checked")
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
         assert machine.run("install", gpu="").status == 1

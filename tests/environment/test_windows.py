@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from paddle_fit._util.files import is_writable
 from tests.support.environments import CUDNN
+from tests.support.hooks import refuse_writes_in
+from tests.support.sentences import has_message
 from tests.support.systems import library_name, only_on_windows
 from tests.support.wheels import wheel
 
@@ -119,9 +120,7 @@ def test_no_long_path_is_given_to_windows_as_it_is(machine, monkeypatch):
     assert os.listdir(f"\\\\?\\{machine.packages / deep}") == ["only_2.h"]
 
 
-def test_a_folder_that_only_seems_writable(tmp_path, monkeypatch):
-    def refuse(*_):
-        raise PermissionError(13, "Access is denied")
-
-    monkeypatch.setattr(os, "open", refuse)
-    assert os.access(tmp_path, os.W_OK) and not is_writable(tmp_path)
+def test_a_folder_that_only_seems_writable(machine, monkeypatch):
+    refuse_writes_in(monkeypatch, machine.packages)
+    assert os.access(machine.packages, os.W_OK)
+    assert has_message(machine.run("install").err, "change.not-writable")

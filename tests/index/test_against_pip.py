@@ -10,11 +10,9 @@ import pytest
 from packaging.markers import default_environment
 from packaging.utils import canonicalize_name
 
+from paddle_fit import BadInput
 from paddle_fit._util.cache import Cache
-from paddle_fit.errors import BadInput
-from paddle_fit.model.dependency import applies
 from paddle_fit.model.options import InputNames
-from paddle_fit.model.urls import as_url
 from paddle_fit.net.http import Http
 from paddle_fit.net.pipconfig import read_pip_config
 from paddle_fit.project.requirements import read_inputs
@@ -116,6 +114,10 @@ def settings(rng):
     return {key: rng.choice([choices[key]] * 5 + [""]) for key in keys}
 
 
+def as_url(place):
+    return place if "://" in place else Path(os.path.abspath(place)).as_uri()
+
+
 def entry(requirement, url, constraint, hashes):
     wanted = url or frozenset(map(str, requirement.specifier))
     name = canonicalize_name(requirement.name)
@@ -165,7 +167,7 @@ def as_we_read():
             entry(parsed.requirement, parsed.requirement.url, constraint, parsed.hashes)
             for constraint, listed in ((False, inputs.requirements), (True, inputs.constraints))
             for parsed in listed
-            if applies(parsed.requirement, default_environment())
+            if not parsed.requirement.marker or parsed.requirement.marker.evaluate({"extra": ""})
         },
         "indexes": (indexes[:1], set(indexes)),
         "find-links": set(map(as_url, config.find_links)),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.sentences import has_message
 from tests.support.server import Site
 from tests.support.systems import PLATFORM, TAG
 from tests.support.wheels import paddle_wheel, save, wheel
@@ -84,7 +85,7 @@ def test_a_lock_gives_pip_the_indexes_that_it_was_made_from(fit, site, other):
 
 def test_only_final_refuses_even_a_pinned_prerelease(fit, other):
     assert ours(lock(fit, "aa==2rc1")) == {"aa": "2rc1"}
-    assert "--only-final rules out" in lock(fit, "--only-final :all:\naa==2rc1").out
+    assert has_message(lock(fit, "--only-final :all:\naa==2rc1").out, "clash.only-final")
 
 
 def test_uploaded_prior_to(fit, site, other, monkeypatch):
@@ -97,7 +98,7 @@ def test_uploaded_prior_to(fit, site, other, monkeypatch):
     site.files["/simple/cc/"] = json.dumps({"files": files}).encode()
     assert ours(lock(fit, "cc")) == {"cc": "1"}
     assert "uploaded-prior-to" in fit("why cc --json --lock out.lock").json["held_by"][0]
-    assert "no upload time is given" in lock(fit, "aa").json["error"]["message"]
+    assert has_message(lock(fit, "aa").json["error"]["message"], "index.no-upload-time")
 
 
 def test_config_settings_are_refused_where_they_would_reach_a_build(fit, site, other):
@@ -115,7 +116,7 @@ def test_any_hash_in_a_url_is_checked(fit, site, other):
     made = wheel("cc", "1")
     url = f"{site.publish(made)}#sha512="
     assert ours(lock(fit, url + hashlib.sha512(made[1]).hexdigest())) == {"cc": "1"}
-    assert "not the one in its URL" in lock(fit, url + "0" * 128).json["error"]["message"]
+    assert has_message(lock(fit, url + "0" * 128).json["error"]["message"], "index.wrong-hash")
 
 
 def test_an_option_that_pip_skips_is_pointed_out(fit, site, other):

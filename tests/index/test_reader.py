@@ -4,13 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_fit._util.cache import Cache
-from paddle_fit.errors import BadInput
+import paddle_fit
+from paddle_fit import BadInput
 from paddle_fit.model.options import InputNames
-from paddle_fit.net.http import Http
-from paddle_fit.net.pipconfig import read_pip_config
 from paddle_fit.project.requirements import read_inputs
 from tests.support.data import as_people_save_it
+from tests.support.locking import pins
+from tests.support.refusals import refused
+from tests.support.sentences import has_message
 from tests.support.wheels import save, wheel
 
 SAMPLE = """\
@@ -22,6 +23,7 @@ Pillow >= 9 ; python_version < "4"
 ocr[All]==1 \\
     --hash=sha256:HASH
 """.replace("HASH", "AB" * 32)
+MACHINE = paddle_fit.Options(gpu=["T4"], python_version="3.11", paddle="2.6.2", offline=True)
 
 
 def test_a_requirements_file_however_it_was_saved(http, monkeypatch):
@@ -48,37 +50,49 @@ def test_a_requirements_file_however_it_was_saved(http, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "words"),
+    ("text", "line", "message", "values"),
     [
-        ("r.txt", "a\n\nb=1\n", "r.txt, line 3: 'b=1' is not a valid requirement"),
-        ("r.txt", "a==1 --hash=sha256:../../x", "line 1: none of its hashes is a valid SHA-256"),
-        ("r.txt", f"a==1 --hash=sha512:{'a' * 128}", "--hash=sha512 is not supported"),
-        ("r.txt", "# coding: klingon\na", "r.txt: it declares the coding klingon"),
-        ("r.txt", "-f file://[/x", "r.txt, line 1: Invalid IPv6 URL"),
-        ("r.txt", "--group dev", "pip has no option --group"),
-        ("pylock.toml", "", "is a lock"),
+        ("a\n\nb=1\n", "3", "inputs.invalid-requirement", ["'b=1'"]),
+        ("a==1 --hash=sha256:../../x", "1", "inputs.no-valid-hash", []),
+        (f"a==1 --hash=sha512:{'a' * 128}", "1", "inputs.other-hash", ["--hash=sha512"]),
+        ("-f file://[/x", "1", "inputs.bad-line", ["Invalid IPv6 URL"]),
+        ("--group dev", "1", "inputs.no-such-option", ["--group"]),
+        ("--nonsense", "1", "inputs.no-such-option", ["--nonsense"]),
+        ("a\n-r gone.txt", "2", "inputs.no-included-file", ["gone.txt"]),
+        ("-e requests", "1", "inputs.no-such-path", []),  # A folder, even without a slash.
+    ],
+)
+def test_an_error_names_its_line(text, line, message, values):
+    Path("r.txt").write_text(text)
+    with refused(message, *values) as caught:
+        paddle_fit.resolve([], MACHINE, files="r.txt")
+    assert has_message(caught.value.message, "inputs.line", file="r.txt", number=line)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("r.txt", "# coding: klingon\na", ("inputs.wrong-coding", "r.txt", "klingon")),
+        ("r.txt", "-r ./r.txt", ("inputs.endless-includes", "r.txt -> r.txt")),
+        ("pylock.toml", "", ("inputs.lock-as-requirements",)),
         (
             "pyproject.toml",
             "[project]\ndependencies = [1]",
-            "project.dependencies is [1], not a list of strings",
+            ("manifest.strings", "project.dependencies", "[1]"),
         ),
-        ("pyproject.toml", "[tool.black]", "lists no dependencies"),
-        ("r.txt", "--nonsense", "r.txt, line 1: pip has no option --nonsense"),
-        ("r.txt", "a\n-r gone.txt", "r.txt, line 2: there is no file gone.txt"),
-        ("r.txt", "-r ./r.txt", "without end: r.txt -> r.txt"),
+        ("pyproject.toml", "[tool.black]", ("manifest.no-dependencies",)),
         (
             "pyproject.toml",
             '[project]\ndependencies = [\n "a",\n "b ~ 1"]',
-            "pyproject.toml, line 4",
+            ("inputs.line", "pyproject.toml", " 4"),
         ),
-        ("pyproject.toml", "[project", "not valid TOML"),
+        ("pyproject.toml", "[project", ("inputs.invalid-toml",)),
     ],
 )
-def test_an_error_names_its_place(http, name, text, words):
+def test_an_error_names_its_file(name, text, expected):
     Path(name).write_text(text)
-    with pytest.raises(BadInput) as raised:
-        read_inputs(http, InputNames(files=[name]))
-    assert words in raised.value.message
+    with refused(*expected):
+        paddle_fit.resolve([], MACHINE, files=name)
 
 
 @given(st.text("ab1=<>[],;'\" -\\#\n@", max_size=30))
@@ -89,7 +103,7 @@ def test_fuzzed_files_are_read_or_refused(http, text):
             entry.name for entry in read_inputs(http, InputNames(files=["r.txt"])).requirements
         )
     except BadInput as error:
-        assert "r.txt, line" in error.message
+        assert has_message(error.message, "inputs.line", file="r.txt")
 
 
 def test_a_declared_coding_is_obeyed(http):
@@ -110,17 +124,11 @@ def test_every_local_file_is_recorded(http):
     )
 
 
-def test_an_editable_is_a_folder_even_without_a_slash(http):
-    Path("r.txt").write_text("-e requests")
-    with pytest.raises(BadInput, match="no such file or folder"):
-        read_inputs(http, InputNames(files=["r.txt"]))
-
-
-def test_a_remote_file_cannot_include_a_local_one(http, site):
+def test_a_remote_file_cannot_include_a_local_one(site):
     Path("local.txt").write_text("aa")
     site.files["/r.txt"] = f"-r {Path('local.txt').resolve().as_uri()}".encode()
-    with pytest.raises(BadInput, match="may not include one on this machine"):
-        read_inputs(http, InputNames(files=[f"{site.url}/r.txt"]))
+    with refused("inputs.local-include"):
+        paddle_fit.resolve([], MACHINE._replace(offline=False), files=f"{site.url}/r.txt")
 
 
 @pytest.mark.parametrize(
@@ -139,13 +147,18 @@ def test_a_remote_file_cannot_include_a_local_one(http, site):
 def test_a_setting_that_is_not_honoured_is_refused_by_name(monkeypatch, name, value):
     monkeypatch.setenv(name, value)
     with pytest.raises(BadInput, match=name):
-        read_inputs(Http(read_pip_config(), Cache()), InputNames(["aa"]))
+        paddle_fit.resolve(["aa"], MACHINE)
 
 
-def test_a_setting_that_is_off_or_for_installs_does_not_stop_a_lock(monkeypatch):
+def test_a_setting_that_is_off_or_for_installs_does_not_stop_a_lock(machine, monkeypatch):
     monkeypatch.setenv("PIP_NO_DEPS", "false")
     monkeypatch.setenv("PIP_TARGET", "elsewhere")
-    config = read_pip_config()
-    assert read_inputs(Http(config, Cache()), InputNames(["aa"])).requirements[0].name == "aa"
-    with pytest.raises(BadInput, match="PIP_TARGET"):
-        config.require_supported(installing=True)
+    assert "numpy" in machine.run("lock numpy").json["packages"]
+    refusal = machine.run("install numpy")
+    assert refusal.status == 2 and "PIP_TARGET" in refusal.err
+
+
+def test_a_marker_counts_as_it_does_to_pip(lock, site):
+    site.publish(wheel("aa", "1"))
+    Path("r.txt").write_text("aa; os_name != 'x'\nbb ; os_name == 'x'\ncc; extra == 'x'")
+    assert pins(lock("-r r.txt")).keys() == {"aa", "paddlepaddle-gpu"}

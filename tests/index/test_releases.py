@@ -10,8 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from paddle_fit.index.releases import FilesByVersion, Releases, newest_first, version_of
-from paddle_fit.model.release import Release
-from paddle_fit.model.urls import Link
+from tests.support.links import link_to
 from tests.support.locking import pins
 from tests.support.wheels import paddle_wheel, save, wheel
 
@@ -23,18 +22,21 @@ VERSIONS = st.sampled_from(["0.9", "1", "1.0", "1.0+cpu", "1.10", "1.2", "2.0rc1
 @given(st.lists(st.lists(VERSIONS), max_size=3), st.sampled_from(["", "<2", "==1", ">1,!=1.2"]))
 def test_they_are_those_of_all_pages_newest_first_with_files_in_the_pages_order(pages, within):
     listed = [
-        [(Version(v), Link(f"https://{n}/{i}/a-{v}-py3-none-any.whl")) for i, v in enumerate(page)]
+        [
+            (Version(v), link_to(f"https://{n}/{i}/a-{v}-py3-none-any.whl"))
+            for i, v in enumerate(page)
+        ]
         for n, page in enumerate(pages)
     ]
     files = [file for page in listed for file in page]
     allowed = SpecifierSet(within).filter({version for version, _ in files}, prereleases=True)
     expected = [
-        Release("a", version, tuple(link for own, link in files if own == version))
+        (version, [link for own, link in files if own == version])
         for version in sorted(allowed, reverse=True)
     ]
     releases = Releases(
         FilesByVersion([newest_first(link for _, link in page) for page in listed]),
-        lambda links: Release("a", version_of(links[0]), tuple(links)),
+        lambda links: (version_of(links[0]), links),
         lambda _: True,
     ).within(SpecifierSet(within))
     assert list(zip(releases, releases)) == list(zip(expected, expected))

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.environments import write_files
 from tests.support.locking import pins
+from tests.support.sentences import has_message
 from tests.support.systems import make_venv, only_on_linux
 from tests.support.wheels import save, wheel
 
@@ -42,7 +43,8 @@ def test_locking_again_with_no_inputs_uses_the_recorded_ones(lock, site, name):
 
 def test_pins_that_record_no_inputs_are_not_emptied(lock):
     Path("requirements.lock").write_text("app==1\n")
-    assert "would drop" in lock().err and Path("requirements.lock").read_text() == "app==1\n"
+    assert has_message(lock().err, "lock.no-record")
+    assert Path("requirements.lock").read_text() == "app==1\n"
 
 
 @only_on_linux("needs bash")
@@ -62,7 +64,7 @@ def test_the_headers_command_reproduces_the_file(lock, name):
 def test_no_output_replaces_an_input(lock, output):
     os.link("c.txt", "twin.txt")
     before = Path(output).read_text()
-    assert "is an input too" in lock(f"-r r.txt -o {output}").err
+    assert has_message(lock(f"-r r.txt -o {output}").err, "lock.output-is-input")
     assert Path(output).read_text() == before
 
 

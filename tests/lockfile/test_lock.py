@@ -13,7 +13,8 @@ from packaging.pylock import Pylock
 from paddle_fit.messages.credentials import without_credentials
 from tests.support.data import DATA, as_people_save_it
 from tests.support.locking import pins
-from tests.support.wheels import ANY, sdist, wheel
+from tests.support.sentences import has_message
+from tests.support.wheels import ANY, save, sdist, wheel
 
 LOCK = Path("requirements.lock")
 
@@ -149,7 +150,7 @@ def test_hopeless_backtracking_stops(lock, site, monkeypatch):
             site.publish(wheel(f"pigeon{pigeon}", f"{hole}", [f"hole{hole}=={pigeon}"]))
             site.publish(wheel(f"hole{hole}", f"{pigeon}"))
     result = lock(" ".join(f"pigeon{pigeon}" for pigeon in range(7)))
-    assert result.status == 1 and "Gave up after 50 steps" in result.err
+    assert result.status == 1 and has_message(result.err, "clash.gave-up", steps="50")
 
 
 def test_the_gpu_build_meets_a_need_for_the_cpu_one(lock, site):
@@ -215,7 +216,9 @@ def test_check(lock, site):
         lock(f"{inputs} --check").status
         for inputs in ("a b", "'a>1'", "paddlepaddle", "a --paddle 3.5.0")
     ] == [1] * 4
-    assert "no kernels for Tesla V100" in lock("a --check", gpu="--gpu V100").out
+    assert has_message(
+        lock("a --check", gpu="--gpu V100").out, "rule.no-kernels", gpus="Tesla V100..."
+    )
 
 
 def test_a_fleet(fit, lock):
@@ -291,7 +294,7 @@ def test_a_failed_build_says_which_old_release_led_to_it(lock, site):
 def test_cupys_source_package_points_to_its_wheels(lock, site):
     project = '[build-system]\nrequires = []\nbuild-backend = "absent"\n'
     site.publish(sdist("cupy", {"pyproject.toml": project}))
-    assert "ask for cupy-cuda12x or cupy-cuda13x" in lock("cupy").err
+    assert has_message(lock("cupy").err, "advice.cupy")
 
 
 def test_a_distant_index_is_asked_many_things_at_once(lock, site):
@@ -344,15 +347,21 @@ def test_text_stays_text_in_the_header(fit, lock):
 
 
 @pytest.mark.parametrize("name", ["requirements.lock", "pylock.toml"])
-def test_a_format_1_lock_still_opens(http, name):
-    from paddle_fit.lockfile.reading import read_lock, read_record
-    from paddle_fit.machine.profile import parse_profile
-
-    target = parse_profile((DATA / "format-1/profile.json").read_text(), "")
-    locked = read_lock(DATA / "format-1" / name, http, target)
-    assert read_record(DATA / "format-1" / name)["format"] == 1
-    assert "paddlepaddle_gpu-2.6.2" in locked.paddle.requirement.url and locked.paddle.hashes
-    assert str(locked.versions["opt-einsum"]) == "3.3.0"
+def test_a_format_1_lock_still_opens(fit, monkeypatch, name):
+    sample = (DATA / "format-1/requirements.lock").read_text()
+    for project, version in re.findall(r"(?m)^(\S+)==(\S+)", sample):
+        save(Path("wheels"), wheel(project, version))
+    monkeypatch.setenv("PIP_FIND_LINKS", "wheels")
+    # With another hash for Paddle than the matrix has, to see that it is the lock's that is read.
+    digest = re.search(r"paddlepaddle-gpu @ .*\n.*sha256:(\w+)", sample)[1]
+    Path(name).write_text((DATA / "format-1" / name).read_text().replace(digest, "0" * 64))
+    machine = "--gpu 3090 --driver 535.54.03 --python-version 3.12 --system-cuda"
+    install = f"install --lock {name} --download-only w --dry-run --offline --json {machine}"
+    plan = fit(install).json
+    assert "paddlepaddle_gpu-2.6.2" in plan["build"]["url"] and plan["build"]["sha256"] == "0" * 64
+    assert "+ opt-einsum 3.3.0" in plan["changes"]
+    Path(name).write_text(re.sub(r'(format"?\W+)1', r"\g<1>2", Path(name).read_text()))
+    assert has_message(fit(install).err, "files.newer-format", found="2")
 
 
 def test_a_locked_file_is_known_by_its_hash_on_any_mirror(fit):

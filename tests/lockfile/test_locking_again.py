@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from paddle_fit._util.user_files import unstamped
+from tests.support.formats import without_checksum
 from tests.support.server import Site
 from tests.support.systems import only_on_linux
 from tests.support.wheels import paddle_wheel, wheel
@@ -33,7 +33,7 @@ def test_the_flags_are_recorded_with_the_inputs(lock, fit):
 def test_a_lock_of_release_0_1_gives_its_flags_from_its_header(lock, fit):
     lock("aa --paddle 3.5")
     before = LOCK.read_text()
-    LOCK.write_text(re.sub(r', "flags": .*', "}", unstamped(before)))
+    LOCK.write_text(re.sub(r', "flags": .*', "}", without_checksum(before)))
     assert fit("lock -P aa").status == 0
     assert LOCK.read_text() == before
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from paddle_fit._util.user_files import unstamped
 from tests.support.data import DATA
+from tests.support.formats import without_checksum
 from tests.support.locking import pins
 from tests.support.systems import only_on_linux
 from tests.support.team import PYPROJECT
@@ -46,7 +46,7 @@ def test_an_edit_is_lost_only_by_force(lock, name):
 @pytest.mark.parametrize("edit", ["", "mine==1\n", "# Mine.\n"])
 def test_a_lock_from_before_the_checksum_is_replaced_unless_it_was_added_to(lock, name, edit):
     lock(f"aa -o {name}")
-    Path(name).write_text(unstamped(Path(name).read_text()) + edit)
+    Path(name).write_text(without_checksum(Path(name).read_text()) + edit)
     assert lock(f"-o {name}").status == (2 if edit else 0)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.sentences import count_message
 from tests.support.server import Site
 from tests.support.unreliable import FAULTS, TIMEOUT, make_unreliable
 from tests.support.wheels import paddle_wheel, wheel
@@ -129,7 +130,7 @@ def test_a_dead_extra_place_is_one_warning(fit, site, closed_port, monkeypatch, 
     monkeypatch.setenv(setting, f"{closed_port}/simple")
     for flags in ("", "--offline"):
         result = fit(f"{command(site)} {flags}")
-        assert result.status == 0 and result.err.count("Going on without") == 1
+        assert result.status == 0 and count_message(result.err, "index.skipped") == 1
 
 
 def test_a_dead_main_index_is_an_error(fit, site, closed_port):

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.data import cases
+from tests.support.sentences import has_message
 
 
 @pytest.mark.parametrize("case", cases("machines.toml", "machine"), ids=lambda case: case["flags"])
@@ -45,19 +46,28 @@ def test_the_words_of_a_refusal(fit):
 
 
 @pytest.mark.parametrize(
-    ("flags", "advice"),
+    ("flags", "advice", "fields"),
     [
-        ("--gpu H100 --driver 470.57.02 --python-version 3.12", "With driver 525.60.13 or later"),
-        ("--gpu A100 --driver 12.0 --python-version 3.6 --source pypi", "With Python 3.7"),
+        (
+            "--gpu H100 --driver 470.57.02 --python-version 3.12",
+            "advice.newer-driver",
+            {"version": "525.60.13"},
+        ),
+        (
+            "--gpu A100 --driver 12.0 --python-version 3.6 --source pypi",
+            "advice.older-python",
+            {"version": "3.7"},
+        ),
         (
             "--gpu A100 --driver 418.87 --python-version 3.6 --source pypi",
-            "driver 450.80.02 or later and Python 3.7",
+            "advice.machine",
+            {"changes": "...450.80.02...3.7"},
         ),
-        ("--gpu P100 --gpu 5090 --driver 580 --python-version 3.12", "cannot share a build"),
+        ("--gpu P100 --gpu 5090 --driver 580 --python-version 3.12", "advice.split", {}),
     ],
 )
-def test_the_smallest_change_is_named(fit, flags, advice):
-    assert advice in fit(f"resolve --offline {flags}").err
+def test_the_smallest_change_is_named(fit, flags, advice, fields):
+    assert has_message(fit(f"resolve --offline {flags}").err, advice, **fields)
 
 
 def test_explain_lists_every_candidate(fit):

@@ -1,5 +1,6 @@
 """torch and the other GPU packages, resolved with Paddle."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 import paddle_fit
 from tests.support.environments import NVIDIA
+from tests.support.sentences import has_message, sentence
 from tests.support.stack import (
     CUDAS,
     TAG,
@@ -49,19 +51,19 @@ def said(result):
 
 
 @pytest.mark.parametrize(
-    ("machine", "torch", "cuda", "why"),
+    ("machine", "torch", "cuda", "why", "values"),
     [
-        (T4_535, "2.8.0", "12.6", "2.11.0 needs driver 580.65.06 or later for CUDA 13.0"),
-        (GTX_1080, "2.7.1", "12.6", "2.8.0 has no kernels for GTX 1080"),
-        (V100, "2.8.0", "12.6", "2.11.0 has no kernels for Tesla V100"),
-        (f"{T4_580} --gpu V100", "2.8.0", "12.6", "no kernels for Tesla V100"),
-        (T4_580, "2.16.0", "13.0", "gets newer libraries"),
+        (T4_535, "2.8.0", "12.6", "rule.driver", "2.11.0 .* 580.65.06 .* CUDA 13.0"),
+        (GTX_1080, "2.7.1", "12.6", "rule.no-kernels", "2.8.0 .* GTX 1080"),
+        (V100, "2.8.0", "12.6", "rule.no-kernels", "2.11.0 .* Tesla V100"),
+        (f"{T4_580} --gpu V100", "2.8.0", "12.6", "rule.no-kernels", "Tesla V100"),
+        (T4_580, "2.16.0", "13.0", "caution.raised", ""),
     ],
 )
-def test_torch_suits_the_driver_and_every_gpu(stack, machine, torch, cuda, why):
+def test_torch_suits_the_driver_and_every_gpu(stack, machine, torch, cuda, why, values):
     result = stack("torch", machine)
     assert (packages(result)["torch"], result.json["build"]["cuda"]) == (torch, cuda)
-    assert why in said(result)
+    assert has_message(re.findall(f".*{values}.*", said(result)), why)
     assert [each["version"] for each in result.json["gpu_packages"]] == [torch]
 
 
@@ -69,8 +71,16 @@ def test_a_pinned_torch_that_cannot_run_is_refused_with_ways_out_that_work(stack
     stack("", T4_580, "resolve")  # Advice goes by the builds that have been read.
     result = stack("torch==2.16.0")
     assert result.status == 1
-    assert "Without the bound torch==2.16.0 from the command line: torch 2.8.0" in said(result)
-    assert "With driver 580.65.06 or later: torch 2.16.0" in said(result)
+    assert has_message(
+        said(result),
+        "advice.unbounded",
+        requirement="torch==2.16.0",
+        origin=sentence("inputs.command-line"),
+        outcome="torch 2.8.0...",
+    )
+    assert has_message(
+        said(result), "advice.newer-driver", version="580.65.06", outcome="torch 2.16.0..."
+    )
     assert not Path("requirements.lock").exists()
 
 
@@ -84,8 +94,10 @@ def test_two_owners_of_a_file_are_a_conflict(ask, site):
     assert packages(ask("torch", T4_580))["torch"] == "2.8.0"
     result = ask("torch>=2.11", T4_580)
     assert result.status == 1
-    assert "nvidia-cudnn-cu12 and nvidia-cudnn-cu13 both write" in said(result)
-    assert "an environment of its own, with `pip install torch==2.16.0`" in said(result)
+    assert has_message(
+        said(result), "clash.same-file", packages="nvidia-cudnn-cu12...nvidia-cudnn-cu13"
+    )
+    assert has_message(said(result), "advice.apart", pins="torch==2.16.0")
 
 
 @pytest.mark.parametrize(
@@ -96,9 +108,7 @@ def test_the_newer_pin_wins_whoever_has_it(stack, torch, cudnn, nccl, who):
     result = stack(f"torch=={torch}", T4_580)
     locked = packages(result)
     assert (locked["nvidia-cudnn-cu13"], locked["nvidia-nccl-cu13"]) == (cudnn, nccl)
-    assert any(
-        each.startswith(who) and "newer libraries" in each for each in result.json["warnings"]
-    )
+    assert has_message(result.json["warnings"], "caution.raised", who=f"{who}...")
     assert "--no-deps" in Path("requirements.lock").read_text()
     assert stack("--check", T4_580).json["ok"]
 
@@ -140,14 +150,18 @@ def test_a_pin_is_not_raised_past_its_abi(stack, site):
 def test_strict_pins_forbids_relaxing(stack):
     result = stack("torch --strict-pins")
     assert result.status == 1
-    assert "Without --strict-pins: torch 2.8.0" in said(result)
+    assert has_message(said(result), "advice.not-strict", outcome="torch 2.8.0...")
 
 
 def test_an_override_has_the_last_word_and_the_lock_remembers_it(stack, fit):
     result = stack("torch --override nvidia-nccl-cu12==2.25.1")
     assert packages(result)["nvidia-nccl-cu12"] == "2.25.1"
-    assert "torch 2.8.0 needs nvidia-nccl-cu12==2.27.3, and gets 2.25.1 by an override" in said(
-        result
+    assert has_message(
+        said(result),
+        "caution.overridden",
+        who="torch 2.8.0",
+        requirement="nvidia-nccl-cu12==2.27.3",
+        chosen="2.25.1",
     )
     assert fit("lock --check --json").json["ok"]
     assert packages(fit("lock --upgrade --json"))["nvidia-nccl-cu12"] == "2.25.1"
@@ -162,7 +176,7 @@ def test_an_override_adds_nothing_and_with_a_false_marker_removes(stack, site):
 def test_an_exact_override_takes_a_torch_that_cannot_use_the_gpu(stack):
     result = stack("torch --override torch==2.8.0", GTX_1080)
     assert packages(result)["torch"] == "2.8.0"
-    assert "will not run on the GPU" in said(result)
+    assert has_message(said(result), "caution.misfit")
 
 
 def test_the_variable_for_overrides_keeps_a_requirements_own_commas(stack, site, monkeypatch):
@@ -206,7 +220,9 @@ def test_going_back_never_sheds_the_extra_that_asks_for_the_gpu(stack, site):
     refusal = stack("jax[cuda13]")
     assert refusal.status == 1 and "jax[cuda12]" not in said(refusal)
     assert packages(stack("jax[cuda13]", T4_580))["jax"] == "2"
-    assert "jax 1 has no extra 'cuda12'" in said(stack("jax[cuda12]==1"))
+    assert has_message(
+        said(stack("jax[cuda12]==1")), "caution.no-extra", name="jax", version="1", extra="'cuda12'"
+    )
 
 
 def test_a_cudnn_that_has_dropped_the_gpu_is_not_chosen(ask, site):
@@ -227,8 +243,8 @@ def test_a_package_is_not_taken_back_by_years_unless_asked(ask, site):
         )
     result = ask("vllm", T4_580)
     assert result.status == 1
-    assert "years older than 0.35" in said(result)
-    assert "`pip install vllm==0.35 torch==2.16.0`" in said(result)
+    assert has_message(said(result), "clash.years-back", newest="0.35")
+    assert has_message(said(result), "advice.apart", pins="vllm==0.35 torch==2.16.0")
     assert packages(ask("vllm<=0.13", T4_580))["vllm"] == "0.5"
     assert packages(ask("vllm>=0.5 --upgrade", T4_580))["vllm"] == "0.5"
 
@@ -269,7 +285,9 @@ def test_a_torch_that_cannot_be_read_is_judged_by_its_relatives(stack, site):
         wheel("torch", "2.9.0", [*torch_pins("2.8.0"), "nvidia-cuda-runtime-cu12==12.8.90"])
     )
     site.publish(wheel("nvidia-cuda-runtime-cu12", "12.8.90"))
-    assert "Which GPUs torch 2.9.0 (CUDA 12.8) runs on is inferred" in said(stack("torch"))
+    assert has_message(
+        said(stack("torch")), "caution.inferred-for", build="torch 2.9.0 (CUDA 12.8)"
+    )
     assert packages(stack("torch", GTX_1080))["torch"] == "2.7.1"
 
 
@@ -326,8 +344,8 @@ class TestTorchBackend:
     def test_a_named_backend_is_judged_too(self, backend):
         result = backend("torch --torch-backend cu128", GTX_1080)
         assert result.status == 1
-        assert "no kernels for GTX 1080" in said(result)
-        assert "With --torch-backend auto: torch 2.12.0+cu126" in said(result)
+        assert has_message(said(result), "rule.no-kernels", gpus="GTX 1080...")
+        assert has_message(said(result), "advice.any-backend", outcome="torch 2.12.0+cu126...")
 
     def test_the_command_names_the_files(self, backend):
         command = backend("torch --torch-backend cpu", T4_535, "resolve").json["command"]
@@ -395,7 +413,12 @@ def test_a_package_for_a_newer_cuda_is_pointed_to_its_sibling(stack, site):
         site.publish(wheel(name, "14"))
     for library in NVIDIA:
         site.publish(wheel(f"nvidia-{library}-cu12", "12.0"))
-    assert "With cupy-cuda12x in its place: cupy-cuda12x 14" in said(stack("cupy-cuda13x"))
+    assert has_message(
+        said(stack("cupy-cuda13x")),
+        "advice.in-its-place",
+        requirement="cupy-cuda12x",
+        outcome="cupy-cuda12x 14...",
+    )
 
 
 def test_an_override_covers_paddle_and_one_that_covers_nothing_is_pointed_out(stack, site):
@@ -415,15 +438,14 @@ def test_torchcodec_follows_the_torch_that_it_does_not_declare(stack, site, mach
 
 
 def test_no_override_is_offered_that_breaks_what_was_built_for_torch(stack, site):
-    offer = "--override torch==2.16.0 takes it regardless"
     site.publish(wheel("server", "1", ["torch==2.11.0"]))
     site.publish(wheel("server", "2", ["torch==2.16.0", "nvidia-cudnn-cu13"]))
     site.publish(wheel("plain", "1", ["torch==2.16.0"]))
     site.publish(wheel(runtime := "nvidia-cuda-runtime-cu12", "12.6"))  # It shares no file.
     site.publish_in_channel("cu126", paddle_wheel("3.7.0", archs=[75], requires=[runtime], tag=TAG))
-    assert offer in said(stack("plain"))
+    assert has_message(said(stack("plain")), "advice.on-the-cpu", requirement="torch==2.16.0")
     refusal = stack("'torch>=2.11' server")
-    assert refusal.status == 1 and offer not in said(refusal)
+    assert refusal.status == 1 and not has_message(said(refusal), "advice.on-the-cpu")
 
 
 def test_an_older_python_is_offered_where_only_it_has_a_release_for_the_driver(stack, site):
@@ -431,4 +453,9 @@ def test_an_older_python_is_offered_where_only_it_has_a_release_for_the_driver(s
         site.publish(wheel(name, "1"))
     site.publish(wheel("engine", "1", ["engine-cu12"], tag="cp39-cp39-manylinux1_x86_64"))
     site.publish(wheel("engine", "2", ["engine-cu13"]))
-    assert "With Python 3.9: engine 1 and Paddle 3.6.0" in said(stack("engine"))
+    assert has_message(
+        said(stack("engine")),
+        "advice.older-python",
+        version="3.9",
+        outcome="engine 1 ...Paddle 3.6.0...",
+    )
