@@ -150,11 +150,11 @@ def test_a_setting_that_is_not_honoured_is_refused_by_name(monkeypatch, name, va
         paddle_fit.resolve(["aa"], MACHINE)
 
 
-def test_a_setting_that_is_off_or_for_installs_does_not_stop_a_lock(machine, monkeypatch):
+def test_a_setting_that_is_off_or_for_installs_does_not_stop_a_lock(fit, lock, monkeypatch):
     monkeypatch.setenv("PIP_NO_DEPS", "false")
     monkeypatch.setenv("PIP_TARGET", "elsewhere")
-    assert "numpy" in machine.run("lock numpy").json["packages"]
-    refusal = machine.run("install numpy")
+    assert lock().status == 0
+    refusal = fit("install --dry-run --offline --gpu T4 --driver 535")
     assert refusal.status == 2 and "PIP_TARGET" in refusal.err
 
 
