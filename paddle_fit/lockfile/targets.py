@@ -9,7 +9,7 @@ import glob
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from paddle_fit.errors import BadInput
 from paddle_fit.lockfile.earlier import keeping_pins
@@ -29,7 +29,9 @@ from paddle_fit.planning.context import Context, context_for
 from paddle_fit.planning.planner import try_plan
 from paddle_fit.planning.problems import problem_for, read_inputs
 from paddle_fit.planning.sources import Sources
-from paddle_fit.project.table import Project
+
+if TYPE_CHECKING:
+    from paddle_fit.project.table import Project
 
 
 class ProjectLock(NamedTuple):

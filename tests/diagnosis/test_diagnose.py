@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import paddle_fit
-from paddle_fit._util import facts
 from paddle_fit.diagnosis import log_facts
 from tests.support.data import as_people_save_it, cases
+from tests.support.shipped import shipped
 
 LOGS = cases("logs.toml", "log")
-TABLE = facts.load("logs.toml")
+TABLE = shipped("logs.toml")
 
 
 def first_cause(log):

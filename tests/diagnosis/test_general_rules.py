@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import paddle_fit
-from paddle_fit.messages import Message, say
 from paddle_fit.messages.sentences.logs import SENTENCES
 from tests.support.data import cases
+from tests.support.sentences import sentence
 from tests.support.wheels import wheel
 
 LINUX = "/env/lib/python3.10/site-packages/"
@@ -57,7 +57,7 @@ FAILURES = [
     ("To use Paddle-TensorRT, please compile with TENSORRT first.", "cuda-library-missing", "off"),
     ("bash: paddleocr: command not found", "not-installed", "Activate"),
     ("ValueError: device must be paddle.CPUPlace() or paddle.XPUPlace()", None, ""),
-    ("Warning: " + say(Message("finding.too-little-for-workers", size=1)), None, ""),
+    ("Warning: " + sentence("finding.too-little-for-workers"), None, ""),
     ("W tensorflow: dlerror: libnvinfer.so.7: cannot open shared object file\ndone", None, ""),
     (raised("OSError: ./libmine.so: cannot open shared object file", "a.py"), None, ""),
     (

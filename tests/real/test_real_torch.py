@@ -1,6 +1,5 @@
 """The real torch, from PyPI, beside the real Paddle 2.6.2 and beside small wheels of Paddle 3."""
 
-import json
 import re
 import subprocess
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from paddle_fit.matrix.snapshot import BUNDLED
+from tests.support.shipped import bundled_builds
 from tests.support.wheels import paddle_wheel, save
 
 pytestmark = pytest.mark.real
@@ -26,8 +25,8 @@ def only_pypi(monkeypatch):
 @pytest.fixture
 def paddle_3(tmp_path):
     """With the pins and architectures that the matrix has for the real ones."""
-    for row in json.loads(BUNDLED.read_bytes())["builds"]:
-        if row["platform"] == "linux" and row["version"] in ("3.3.1", "3.4.0") and row["archs"]:
+    for row in bundled_builds(platform="linux"):
+        if row["version"] in ("3.3.1", "3.4.0") and row["archs"]:
             made = paddle_wheel(
                 row["version"], row["cuda"], "9.5", row["archs"], None, row["requires"]
             )

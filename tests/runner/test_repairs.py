@@ -55,17 +55,35 @@ def test_repairs_end_and_leave_nothing(project):
     assert not project.made()
 
 
-@only_on_linux("conda-forge's libraries are for Linux")
-def test_a_native_library_comes_from_conda_forge(project, compile_library, tmp_path, monkeypatch):
+@pytest.fixture
+def native_library(compile_library, tmp_path, monkeypatch):
+    """The name of a library that only conda-forge has."""
     name = "libmadeup.so.1"
     monkeypatch.setitem(facts.load("libraries.json"), "libraries", {name: {"conda": "madeup"}})
     library = compile_library("int answer() { return 42; }", f"-Wl,-soname,{name}")
     publish_on_conda(tmp_path / "channel", "madeup", "1", {f"lib/{name}": library})
-    loads = f"import ctypes\nANSWER = ctypes.CDLL({name!r}).answer()"
+    return name
+
+
+@only_on_linux("conda-forge's libraries are for Linux")
+def test_a_native_library_comes_from_conda_forge(project, native_library):
+    loads = f"import ctypes\nANSWER = ctypes.CDLL({native_library!r}).answer()"
     project.publish("tqdm", "1", files={"tqdm.py": loads})
     project.write({"train.py": "import tqdm\nprint(tqdm.ANSWER)"})
-    assert project.prepare()["libraries"] == [name]
+    assert project.prepare()["libraries"] == [native_library]
     assert project.run("train.py").stdout == "42\n"
+
+
+@only_on_linux("conda-forge's libraries are for Linux")
+@pytest.mark.parametrize(
+    ("flags", "is_shared"), [("--hardlink", True), ("--hardlink --copy", False)]
+)
+def test_copy_overrides_hardlink_for_that_library_too(project, native_library, flags, is_shared):
+    facts.load("libraries.json")["libraries"][native_library]["loaded_by"] = [{"package": "tqdm"}]
+    project.publish("tqdm", "1")
+    assert project.fit(f"install tqdm --allow-cpu --env made {flags}").status == 0
+    library = next(project.folder.rglob(f"lib/{native_library}"))
+    assert (library.stat().st_nlink > 1) == is_shared
 
 
 @pytest.mark.parametrize(
