@@ -33,8 +33,10 @@ def _text(value: object, what: str) -> str:
 
 
 def _listed(values: Several | None, what: str = "a list") -> list[str]:
+    if values is None:
+        return []
     is_several = isinstance(values, Iterable) and not isinstance(values, (str, Options))
-    several: Any = values if is_several else () if values is None else [values]
+    several: Any = values if is_several else [values]
     return [_text(value, what) for value in several]
 
 

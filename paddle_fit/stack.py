@@ -185,9 +185,8 @@ def cuda_in_local_version(version: Version) -> Dotted | None:
 def _undeclared_needs(name: str, version: Version, platform: Platform | None) -> dict[str, Any]:
     rows: list[dict[str, Any]] = facts.load("cuda.json")["unstated_cuda"]
     for row in rows:
-        if (row["project"], row.get("platform", platform)) == (name, platform) and in_range(
-            version, row
-        ):
+        is_about_it = row["project"] == name and row.get("platform", platform) == platform
+        if is_about_it and in_range(version, row):
             return row
     return {}
 

@@ -22,7 +22,8 @@ from paddle_fit.messages import Message
 # PADDLE_FIT_CACHE_DIR may name a folder in which the user has a ``wheels`` or ``metadata`` of
 # their own, so a file counts as ours only by both its name and its content.
 
-UNPACKED_PREFIX, DRAFT_PREFIX = "unpacked-", ".paddle-fit-draft-"
+UNPACKED_PREFIX = "unpacked-"
+DRAFT_PREFIX = ".paddle-fit-draft-"
 MANIFEST = "paddle-fit-wheel.json"
 ENVIRONMENT_RECORD = "paddle-fit-environment.json"
 IN_USE = ".paddle-fit-in-use"
@@ -34,7 +35,8 @@ _SCRATCH = r"\.(?:[0-9a-f]{12,32}\.json|state|\.journal)\.\d+-\d+\.tmp"
 
 def _named(folder: Path, pattern: str) -> list[Path]:
     try:
-        return [p for p in folder.iterdir() if re.fullmatch(pattern, p.name) and not p.is_symlink()]
+        matching = (path for path in folder.iterdir() if re.fullmatch(pattern, path.name))
+        return [path for path in matching if not path.is_symlink()]
     except OSError:
         return []
 
@@ -52,7 +54,9 @@ def _has_keys(value: object, *keys: str) -> bool:
 
 def _records(is_ours: Callable[[Any], bool]) -> Callable[[Path], Iterator[Path]]:
     def find(section: Path) -> Iterator[Path]:
-        yield from (p for p in _named(section, r"[0-9a-f]{32}\.json") if is_ours(_json_in(p)))
+        for path in _named(section, r"[0-9a-f]{32}\.json"):
+            if is_ours(_json_in(path)):
+                yield path
         yield from _named(section, _SCRATCH)
 
     return find
@@ -71,9 +75,8 @@ def _wheels(section: Path) -> Iterator[Path]:
         journal = _json_in(folder / ".journal")
         if _has_keys(journal, "validators", "done", "sha256"):
             size = sum(journal["done"].values())
-            yield from (
-                p for p in _named(folder, r"[^.].*") if p.is_file() and p.stat().st_size == size
-            )
+            files = filter(Path.is_file, _named(folder, r"[^.].*"))
+            yield from (file for file in files if file.stat().st_size == size)
         yield from _named(folder, rf"\.lock|\.partial|\.journal|{_SCRATCH}")
     for folder in _named(section, r"\.staging-\w{8}"):  # Of release 0.1.
         yield from _named(folder, r".*\.whl")
@@ -81,7 +84,9 @@ def _wheels(section: Path) -> Iterator[Path]:
 
 def _environments(section: Path) -> Iterator[Path]:
     yield from _named(section, rf"{DRAFT_PREFIX}\w+")
-    yield from (p for p in _named(section, r"[0-9a-f]{12}-[0-9a-f]{8}") if (p / IN_USE).exists())
+    for folder in _named(section, r"[0-9a-f]{12}-[0-9a-f]{8}"):
+        if (folder / IN_USE).exists():
+            yield folder
 
 
 def snapshots(section: Path) -> Iterator[Path]:
@@ -117,7 +122,8 @@ FINDERS: dict[str, Callable[[Path], Iterator[Path]]] = {
 
 SECTIONS = tuple(FINDERS)
 DEFAULT_LIMIT = "20GB"
-_GATE, _USER = ".paddle-fit-gate", ".paddle-fit-user-"
+_GATE = ".paddle-fit-gate"
+_USER = ".paddle-fit-user-"
 
 
 def size_limit() -> int:
@@ -200,7 +206,8 @@ def _trim(root: Path, limit: int) -> None:
 @contextmanager
 def using(cache: Cache) -> Iterator[None]:
     """Keep the cache from being cleared. The last run to finish trims it to its limit."""
-    limit, root = size_limit(), cache.writable_root
+    limit = size_limit()
+    root = cache.writable_root
     with ExitStack() as use:
         with exclusive(root / _GATE):
             use.enter_context(exclusive(root / f"{_USER}{os.urandom(8).hex()}"))

@@ -46,7 +46,8 @@ class Running:
         return self._process
 
     def stop(self) -> None:
-        process, self._process = self._process, Outcome(None, "", "")
+        process = self._process
+        self._process = Outcome(None, "", "")
         if not isinstance(process, Outcome):
             _stop(process)
 

@@ -101,15 +101,13 @@ def _encoded_like(file: UserFile, text: str) -> bytes | None:
     old, new = (re.findall(r".*\n|.+", version) for version in (file.text, text))
     is_exact = saved.encode(encoding) == file.data and len(lines) == len(old)
     # A code page is only a guess, and new text in the wrong one would be garbled.
-    if not is_exact or not (
-        encoding.startswith("utf") or {*text} <= {*file.text, *map(chr, range(128))}
-    ):
+    is_safe = encoding.startswith("utf") or {*text} <= {*file.text, *map(chr, range(128))}
+    if not (is_exact and is_safe):
         return None
     line_end = max(("\n", "\r\n", "\r"), key=re.findall(r"\r\n?|\n", saved).count)
     result = [line.replace("\n", line_end) for line in new]
-    for start, place, count in SequenceMatcher(
-        None, old, new, autojunk=False
-    ).get_matching_blocks():
+    unchanged = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+    for start, place, count in unchanged:
         result[place : place + count] = lines[start : start + count]
     return (_BOM * saved.startswith(_BOM) + "".join(result)).encode(encoding)
 

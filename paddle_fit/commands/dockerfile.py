@@ -84,7 +84,8 @@ class Settings(NamedTuple):
     entry: Path | None = None
 
     def command(self, recipe: Recipe, more: Sequence[str]) -> list[str]:
-        form = ["--step"] if self.step else ["--entry", self.entry.as_posix()] if self.entry else []
+        form = ["--step"] if self.step else []
+        form += ["--entry", self.entry.as_posix()] if self.entry else []
         return command_line("dockerfile", *recipe, [*more, *form, "-o", str(self.folder or ".")])
 
 

@@ -146,9 +146,8 @@ def _known_defects(
 ) -> Iterator[Finding]:
     """Yield the defects that break something installed, and warn of the others."""
     program = program_in(context.options.code, context.reporter)
-    for defect in unchecked_defects(
-        found_in(build, inventory.versions, context.group.gpus, program), check
-    ):
+    known = found_in(build, inventory.versions, context.group.gpus, program)
+    for defect in unchecked_defects(known, check):
         finding = defect_finding(defect, build, Message("finding.the-packages"))
         if matters(defect, inventory.versions):
             yield finding

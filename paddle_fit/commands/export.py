@@ -137,7 +137,9 @@ def _save(
 
 
 def _tool_of(home: Path, text: str) -> str:
-    return CONDA if home.name != PYPROJECT else POETRY if has_poetry_export(text) else UV
+    if home.name != PYPROJECT:
+        return CONDA
+    return POETRY if has_poetry_export(text) else UV
 
 
 def exports_here() -> dict[str, Path]:

@@ -168,7 +168,8 @@ def _install_in_folder(given: Recipe, reporter: Reporter, settings: Settings) ->
         return with_policy_of_lock(problem, inputs, lock), sources
 
     choice = machine.choose_python(quiet._replace(options=options), lock, make_problem)
-    interpreter, plan = choice.interpreter, choice.plan
+    interpreter = choice.interpreter
+    plan = choice.plan
     changes = changes_for(plan, [])
     reporter.notice(machine.describe_python(interpreter))
     if settings.dry_run:

@@ -269,7 +269,7 @@ class _EnvironmentMaker:
         """Fail unless Paddle computes. Another package's failure may not concern this program."""
         check = done.check
         stages = [failure.stage for failure in check.failures] if check else []
-        is_about_others = all(is_program(s) or s.startswith("module:") for s in stages)
+        is_about_others = all(is_program(stage) or stage.startswith("module:") for stage in stages)
         sees_no_gpu = any(finding.cause == "no-gpu-visible" for finding in done.findings)
         if done.findings:
             self._reporter.show_findings(done.findings)

@@ -118,11 +118,8 @@ def _gather(
     builder = Builder(host, sources.reporter)
     for release, via in prepared.plan.packages:
         file = (prepared.files or {}).get(release.links[0])
-        with (
-            nullcontext(file)
-            if file and release.is_wheel
-            else builder.wheel(release, file) as wheel
-        ):
+        source = nullcontext(file) if file and release.is_wheel else builder.wheel(release, file)
+        with source as wheel:
             if earlier_lock is not None and isinstance(wheel, Downloaded):
                 _require_ours(folder / wheel.path.name, wheel.sha256, earlier_lock)
             name = fetch.put_in_folder(wheel, folder).name

@@ -131,7 +131,8 @@ def _chain(answer: Plan, name: str) -> list[Edge]:
 def _hold_on_paddle(locked: LockResult) -> Iterator[Message]:
     """Name the builds that were turned down, and what excludes a newer one that would fit."""
     yield from locked.plan.passed_over
-    chosen, problem = locked.plan.build, locked.problem
+    chosen = locked.plan.build
+    problem = locked.problem
     turned_down = {fit.build.key for fit in locked.plan.verdicts if not fit.fits}
     unrestricted = BuildFilter(problem.builds.sources, allow_cpu=not chosen.is_gpu)
     newer = (

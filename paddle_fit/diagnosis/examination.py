@@ -169,9 +169,8 @@ def _unmet_because(
         return None if is_met else Message("finding.paddle-is", version=build.version)
     if present is None:
         return Message("finding.absent")
-    if not relaxed(dependency, owner.release if owner else None).specifier.contains(
-        present.release.version, prereleases=True
-    ):
+    allowed = relaxed(dependency, owner.release if owner else None).specifier
+    if not allowed.contains(present.release.version, prereleases=True):
         return Message("finding.present", package=present)
     return Message("finding.lost-its-files", package=present) if has_lost_files(present) else None
 
@@ -279,7 +278,8 @@ def unusable_model_folders(
 ) -> Iterator[Finding]:
     """Judge the folders into which these packages will download their pretrained models."""
     for row in facts.load("constraints.json")["model_folders"]:
-        name, variable = row["package"], row.get("variable", "")
+        name = row["package"]
+        variable = row.get("variable", "")
         if name not in versions or not in_range(versions[name], row):
             continue
         folder = Path(os.environ.get(variable) or os.path.expanduser(row["default"])).absolute()

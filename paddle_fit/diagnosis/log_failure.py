@@ -205,7 +205,8 @@ class LogFailure(NamedTuple):
 
     @property
     def phase(self) -> Phase | None:
-        return self.wanted.phase if self.wanted else self.root.phase if self.root else None
+        subject = self.wanted or self.root
+        return subject.phase if subject else None
 
 
 def _errors(text: str) -> Iterator[LoggedError]:
@@ -233,7 +234,8 @@ def _wanted(text: str) -> FailedPackage | None:
     if failed := re.search(_BUILD_FAILED, text):
         sdists = re.findall(_SDIST, text[: failed.start()])
         named = _search(_UNBUILT, text)
-        name = canonical(named[1].rstrip(".") if named else sdists[-1][0] if sdists else "")
+        last_sdist = sdists[-1][0] if sdists else ""
+        name = canonical(named[1].rstrip(".") if named else last_sdist)
         versions = {canonical(project): version for project, version in sdists}
         return FailedPackage(name, versions.get(name, ""), _line_at(failed), Phase.BUILD)
     if found := re.search(_UNLISTED, text):

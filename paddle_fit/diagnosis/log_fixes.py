@@ -88,11 +88,9 @@ class Adviser:
         if self._knows_python or not release:
             return target
         pythons = [old for old in self._pythons_of(release) if old <= target.python.version.short]
-        return (
-            target._replace(python=Python.usual(pythons[-1], target.platform))
-            if pythons
-            else target
-        )
+        if not pythons:
+            return target
+        return target._replace(python=Python.usual(pythons[-1], target.platform))
 
     def _nearest_and_newest(self, problem: Problem) -> _Repairs:
         newest = planner.plan(problem, self._sources)

@@ -95,9 +95,8 @@ def _incompatible_packages(seen: LogFacts) -> Iterator[Finding]:
             fix = Reinstall(paddle=str(need.specifier)) if is_paddle else Reinstall((need.text,))
             yield Finding("python-dependency", message, fix, _lines(seen, "paddle", need.name))
     for defect in defects.found_in(build, versions):
-        if defects.matters(defect, versions) and (
-            defect.stage or defect.beside or seen.shows("traceback")
-        ):
+        may_have_struck = defect.stage or defect.beside or seen.shows("traceback")
+        if may_have_struck and defects.matters(defect, versions):
             yield defect_finding(defect, build, _lines(seen, "paddle", defect.culprit))
 
 

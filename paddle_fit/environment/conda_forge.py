@@ -67,12 +67,8 @@ class CondaForge(NamedTuple):
         cache = Cache().folder("conda", CONDA_FOLDER)
         os.utime(cache)
         prefix.mkdir(parents=True, exist_ok=True)
-        with (
-            nullcontext(cache)
-            if self.hardlink
-            else tempfile.TemporaryDirectory(dir=cache) as store,
-            self.reporter.progress(Message("conda.getting", specs=specs), None),
-        ):
+        folder = nullcontext(cache) if self.hardlink else tempfile.TemporaryDirectory(dir=cache)
+        with folder as store, self.reporter.progress(Message("conda.getting", specs=specs), None):
             _install(specs, channel, prefix, cache / "repodata", Path(store, "packages"))
         write_atomically(note, "\n".join(specs))
 

@@ -82,10 +82,10 @@ class Layout:
         real = self._real(folder)
         # A link inside site-packages may lead to a checkout, even one below the prefix.
         linked = next((site for site in map(str, self.sites) if _within(folder, site)), None)
-        if linked and real != os.path.normpath(
-            os.path.join(self._real(linked), os.path.relpath(folder, linked))
-        ):
-            return None
+        if linked:
+            expected = os.path.join(self._real(linked), os.path.relpath(folder, linked))
+            if real != os.path.normpath(expected):
+                return None
         for own in self._folders:
             if _within(real, self._real(own)):
                 return os.path.relpath(

@@ -41,7 +41,8 @@ def _executables() -> list[str]:
     found = (python for provider in providers for python in provider.find_pythons())
     paths = (own, *(str(python.executable) for python in found))
     # A shim's meaning depends on the folder, and its interpreter is listed anyway.
-    return list(dict.fromkeys(os.path.realpath(p) for p in paths if Path(p).parent.name != "shims"))
+    real = (os.path.realpath(path) for path in paths if Path(path).parent.name != "shims")
+    return list(dict.fromkeys(real))
 
 
 def _if_usable(executable: str, platform: Platform, modules: Sequence[str]) -> BasePython | None:

@@ -23,7 +23,8 @@ from paddle_fit.model.target import Python
 from paddle_fit.model.versions import Dotted, dotted, optional_dotted
 
 LINKER_NAME = "paddle-fit-link.py"
-NETRC, PIP_CONF = "netrc", "pip-conf"
+NETRC = "netrc"
+PIP_CONF = "pip-conf"
 SECRET_FILES = {NETRC: "/root/.netrc", PIP_CONF: "/etc/pip.conf"}
 USUAL_ENDING = '\nWORKDIR /app\nCMD ["python"]\n'
 _SECRET_SOURCES = {NETRC: "src=$HOME/.netrc", PIP_CONF: "src=$HOME/.config/pip/pip.conf"}

@@ -194,9 +194,8 @@ def upload_day(release: Release) -> date | None:
 def _nearest_version(wanted: Version, versions: Sequence[Version]) -> Version:
     """Among those that begin most like it, return the next later one, or else the latest."""
     for length in (2, 1, 0):
-        if alike := [
-            other for other in versions if other.release[:length] == wanted.release[:length]
-        ]:
+        prefix = wanted.release[:length]
+        if alike := [other for other in versions if other.release[:length] == prefix]:
             break
     return min((other for other in alike if other >= wanted), default=max(alike))
 
@@ -207,10 +206,15 @@ def nearest_first(releases: Sequence[Release], home: date | Version) -> list[Rel
     If the package has compiled wheels, its source releases come last: they need a compiler.
     """
     releases = sorted(releases, key=lambda release: release.version, reverse=True)
-    finals = [r for r in releases if not (r.version.is_prerelease or r.is_yanked)]
-    is_compiled = any(r.is_wheel and not r.links[0].filename.endswith("-any.whl") for r in releases)
+    finals = [
+        release for release in releases if not (release.version.is_prerelease or release.is_yanked)
+    ]
+    is_compiled = any(
+        release.is_wheel and not release.links[0].filename.endswith("-any.whl")
+        for release in releases
+    )
     # What is compiled against a package cannot be rebuilt before its final release.
-    dated = finals if is_compiled else [r for r in releases if not r.is_yanked]
+    dated = finals if is_compiled else [release for release in releases if not release.is_yanked]
     days = {release.version: day for release in dated if (day := upload_day(release))}
     if isinstance(home, Version) and finals:
         start = _nearest_version(home, [release.version for release in finals])

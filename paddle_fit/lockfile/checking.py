@@ -178,7 +178,8 @@ def _problems_of(path: Path, context: Context, names: InputNames) -> list[Words]
     try:
         answer = plan(problem, sources)
     except NothingFits as refusal:
-        locked_for, python = remembered_targets(path), context.group.python
+        locked_for = remembered_targets(path)
+        python = context.group.python
         if locked_for and locked_for.python.abi != python.abi:
             return [Message("lock.for-another-python", locked=locked_for.python, python=python)]
         return [*_edits(path), refusal.cause, *refusal.reasons]

@@ -123,7 +123,11 @@ def lock_text(
     packages = [with_locked_files(package, sources) for package in packages]
     warn_of_older_versions(plan, problem, sources.reporter)
     settings = OwnSettings.of(sources.http.config, inputs, recipe.options)
-    by_name = [r.name for r in plan.releases if settings.supplied(r, r.links[0], plan)]
+    by_name = [
+        release.name
+        for release in plan.releases
+        if settings.supplied(release, release.links[0], plan)
+    ]
     if by_name and is_pylock(output.path):
         sources.reporter.warn(Message("lock.from-own-settings", names=by_name))
     if is_pylock(output.path):

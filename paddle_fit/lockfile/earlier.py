@@ -144,14 +144,16 @@ def changes_since(path: Path | None, context: Context, plan: Plan) -> list[PinCh
     releases = {release.name: release for release in plan.releases}
     changes = []
     for name in sorted(pins.keys() | releases.keys()):
-        pin, release = pins.get(name), releases.get(name)
+        pin = pins.get(name)
+        release = releases.get(name)
         before = pin and (versions.get(name) or version_in_url(pin) or pin.requirement.url or "*")
         after: object = release and release.version
         if pin and release:
             if _is_the_locked_release(release, pin):
                 continue
             if pin.requirement.url and before in (after, pin.requirement.url):
-                before, after = pin.requirement.url, release.links[0].url
+                before = pin.requirement.url
+                after = release.links[0].url
         changes.append(PinChange(name, pin and str(before), release and str(after)))
     return changes
 

@@ -210,9 +210,8 @@ def _require_well_formed(record: dict[str, Any]) -> None:
     expected.update({key: kinds[type(usual)] for key, usual in Options._field_defaults.items()})
     for key, value in (*record.items(), *record["flags"].items()):
         items = value if isinstance(value, list) else ()
-        if key in expected and not (
-            isinstance(value, expected[key]) and all(isinstance(item, str) for item in items)
-        ):
+        holds_text = all(isinstance(item, str) for item in items)
+        if key in expected and not (isinstance(value, expected[key]) and holds_text):
             raise ValueError(key)
 
 

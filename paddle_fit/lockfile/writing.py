@@ -54,7 +54,9 @@ class Lock(NamedTuple):
             return None
         relative = Path(os.path.relpath(path, self.root)).as_posix()
         is_plain = re.fullmatch(r"[\w./+-]+", relative, re.ASCII)
-        return (relative if relative.startswith("../") else f"./{relative}") if is_plain else None
+        if not is_plain:
+            return None
+        return relative if relative.startswith("../") else f"./{relative}"
 
     @property
     def record(self) -> dict[str, Any]:

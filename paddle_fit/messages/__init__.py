@@ -49,7 +49,9 @@ Words = Union[Message, str]
 
 
 ENGLISH, CHINESE = LANGUAGES = ("en", "zh")
-DOMAIN, FOLDER, LOCALE = "paddle-fit", Path(__file__).parent / "locale", "zh_CN"
+DOMAIN = "paddle-fit"
+FOLDER = Path(__file__).parent / "locale"
+LOCALE = "zh_CN"
 _WINDOWS_CHINESE = 0x04
 
 
@@ -88,7 +90,8 @@ def speak(language: str) -> None:
 @contextmanager
 def in_english() -> Iterator[None]:
     """Switch to English, for a file that must not depend on who wrote it."""
-    before, _for_this_thread.is_english = _for_this_thread.is_english, True
+    before = _for_this_thread.is_english
+    _for_this_thread.is_english = True
     try:
         yield
     finally:

@@ -76,7 +76,8 @@ def _expanded(word: str) -> str:
     """Expand the variables. In an address they are quoted, so that a blank or # does not end it."""
 
     def value(found: re.Match[str]) -> str:
-        before, after = word[: found.start()], word[found.end() :]
+        before = word[: found.start()]
+        after = word[found.end() :]
         if not (text := _value_of(found[1])) or "://" not in before or "file:" in before:
             return text or found[0]
         is_userinfo = re.search(r"://[^/]*$", before) and re.match(r"[^/]*@", after)

@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import cache
 from typing import Any, NamedTuple
 
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
 
 from paddle_fit.messages import Message
@@ -186,17 +186,13 @@ class Build(NamedTuple):
         Every CUDA variant of 2.5.1 meets ``==2.5.1``, and only one meets ``==2.5.1.post117``. The
         CPU build meets both.
         """
-        return all(
-            release_of(clause.version) == self.release
-            if not self.is_gpu
-            and clause.operator == "=="
-            and re.search(r"post\d+$", clause.version)
-            else clause.contains(
-                parse_version(self.version) if "post" in clause.version else self.release,
-                prereleases=True,
-            )
-            for clause in specifier
-        )
+        return all(map(self._meets, specifier))
+
+    def _meets(self, clause: Specifier) -> bool:
+        if not self.is_gpu and clause.operator == "==" and re.search(r"post\d+$", clause.version):
+            return release_of(clause.version) == self.release
+        version = parse_version(self.version) if "post" in clause.version else self.release
+        return clause.contains(version, prereleases=True)
 
     def __str__(self) -> str:
         name = "Paddle" if self.project in PROJECTS else self.project

@@ -63,7 +63,8 @@ class Dependency(NamedTuple):
     def of(
         cls, requirement: Requirement, why: Message | None = None, origin: str = ""
     ) -> Dependency:
-        name, extras = canonical(requirement.name), frozenset(map(canonical, requirement.extras))
+        name = canonical(requirement.name)
+        extras = frozenset(map(canonical, requirement.extras))
         url = requirement.url and inert_with_fragment(requirement.url)
         text = _key(name, extras) + (f" @ {url}" if url else str(requirement.specifier))
         if name in PROJECTS:
@@ -81,7 +82,10 @@ class Candidate:
         fit: Fit | None = None,
         option: str | None = None,
     ) -> None:
-        self.release, self.extras, self.fit, self.option = release, extras, fit, option
+        self.release = release
+        self.extras = extras
+        self.fit = fit
+        self.option = option
         self.key = _key(release.name, extras)
         self.identity = (
             self.key,

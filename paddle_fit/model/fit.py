@@ -14,7 +14,7 @@ from paddle_fit.model.build import CPU_PROJECT, Build, WheelFile
 
 
 class Fault(Enum):
-    """The kind of reason for turning a build down. It decides which ways out are tried."""
+    """The kind of reason for turning a build down. It decides which suggestions are tried."""
 
     PYTHON = "python"  # It has no wheel for this Python.
     AVX = "avx"  # The CPU lacks AVX.

@@ -36,7 +36,8 @@ class Routes(NamedTuple):
         return Routes(self.pinned + other.pinned, self.first + other.first, self.last + other.last)
 
 
-ALL, NONE = ":all:", ":none:"
+ALL = ":all:"
+NONE = ":none:"
 
 
 class FormatControl(NamedTuple):
@@ -51,14 +52,16 @@ class FormatControl(NamedTuple):
         words = value.split(",")
         for position, word in enumerate(words):
             if word == ALL:
-                named, opposed = frozenset([ALL]), frozenset()
+                named = frozenset([ALL])
+                opposed = frozenset()
                 if NONE not in words[position:]:
                     break
             elif word == NONE:
                 named = frozenset()
             else:
                 name = canonicalize_name(word)
-                named, opposed = named | {name}, opposed - {name}
+                named = named | {name}
+                opposed = opposed - {name}
         return FormatControl(named, opposed) if side else FormatControl(opposed, named)
 
     def side_of(self, name: str) -> bool | None:

@@ -93,7 +93,9 @@ class Platform(str):
 
     @property
     def in_a_container(self) -> Platform:
-        return self if self.is_linux else LINUX_AARCH64 if self.is_arm else LINUX
+        if self.is_linux:
+            return self
+        return LINUX_AARCH64 if self.is_arm else LINUX
 
 
 LINUX, WINDOWS, LINUX_AARCH64, MACOS, MACOS_X86 = PLATFORMS = tuple(
@@ -134,11 +136,9 @@ def _for_cmd(word: str) -> str:
     word = word.replace('"', "'")
     word = re.sub(r"(\\+)$", r"\1\1", word)
     # cmd expands %NAME% even inside quotes. A caret, outside them, spoils the name.
-    return (
-        '"' + re.sub(r"%(?![0-9][0-9A-Fa-f])", '"%^"', word) + '"'
-        if word.count("%") > 1
-        else f'"{word}"'
-    )
+    if word.count("%") > 1:
+        word = re.sub(r"%(?![0-9][0-9A-Fa-f])", '"%^"', word)
+    return f'"{word}"'
 
 
 def _for_powershell(word: str) -> str:
@@ -175,7 +175,8 @@ def join_in_ascii(words: Sequence[str]) -> str:
             return shlex.quote(word)
         codes = word.encode(errors="surrogateescape")
         plain = set(range(32, 127)) - set(b"\\'")
-        return "$'" + "".join(chr(c) if c in plain else f"\\x{c:02x}" for c in codes) + "'"
+        escaped = "".join(chr(code) if code in plain else f"\\x{code:02x}" for code in codes)
+        return f"$'{escaped}'"
 
     return " ".join(map(quoted, words))
 

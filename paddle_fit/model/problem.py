@@ -77,7 +77,9 @@ class BuildFilter(NamedTuple):
                 and (pre or not build.release.is_prerelease)
                 and build.satisfies(self.paddle)
                 and not (self.cuda and build.cuda and build.cuda[: len(self.cuda)] != self.cuda)
-                and (not self.channels or any(_is_in_channel(build, c) for c in self.channels))
+                and (
+                    not self.channels or any(_is_in_channel(build, name) for name in self.channels)
+                )
                 and (allowed := self.file.select_from(build) if self.file else build).files
             ):
                 yield allowed

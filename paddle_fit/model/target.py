@@ -178,7 +178,8 @@ class Tags:
         from packaging import tags
 
         self.key = f"{python.abi} {python.version.short} {platform} {system}"
-        version, cpython = python.version[:2], python.implementation == "cpython"
+        version = python.version[:2]
+        cpython = python.implementation == "cpython"
         # Ranked apart from the platforms, which spares building their product.
         interpreter = f"cp{version[0]}{version[1]}" if cpython else None
         ordered = [
@@ -212,7 +213,8 @@ class Tags:
 
 
 tags_for = cache(Tags)
-_ANY_GLIBC, _ANY_MACOS = Dotted("2.60"), Dotted("40.0")
+_ANY_GLIBC = Dotted("2.60")
+_ANY_MACOS = Dotted("40.0")
 
 
 def tags_of(target: Target) -> Tags:
@@ -235,7 +237,8 @@ class Interpreter(Protocol):
 
 def markers(target: Interpreter) -> dict[str, str]:
     """Return the values of PEP 508's environment markers."""
-    python, system = target.python, target.platform.markers
+    python = target.python
+    system = target.platform.markers
     full_version = ".".join(map(str, (*python.version, 0)[:3]))
     if python.version.major == 2 and target.platform.is_linux:
         system["sys_platform"] = "linux2"

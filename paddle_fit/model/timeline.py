@@ -42,7 +42,8 @@ def series_of(release: Version) -> Series:
 def series_distance(series: Series, home: Series) -> tuple[bool, bool, Series]:
     """Sort by nearness to ``home``. Later versions go first, as programs more often run on them."""
     is_earlier = series < home
-    return series[0] != home[0], is_earlier, tuple(-n for n in series) if is_earlier else series
+    nearest_first = tuple(-number for number in series) if is_earlier else series
+    return series[0] != home[0], is_earlier, nearest_first
 
 
 def generation_of(series: Series) -> int:

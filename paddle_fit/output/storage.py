@@ -91,7 +91,9 @@ def _difference_data(found: Difference) -> dict[str, Any]:
 
 
 def _counts(found: Difference) -> Message:
-    added, removed, changed = len(found.added), len(found.removed), len(found.changed)
+    added = len(found.added)
+    removed = len(found.removed)
+    changed = len(found.changed)
     return Message("report.counts", added=added, removed=removed, changed=changed)
 
 
@@ -184,11 +186,9 @@ def _kernels(found: Inspection) -> Message:
     coverage = found.coverage
     if coverage.evidence:
         return Message("report.archs-by", archs=coverage.archs, evidence=coverage.evidence)
-    return (
-        Message("report.no-gpu-code")
-        if found.cpu_only or found.needs
-        else Message("report.undeclared")
-    )
+    if found.cpu_only or found.needs:
+        return Message("report.no-gpu-code")
+    return Message("report.undeclared")
 
 
 def _text(found: Inspection) -> str:

@@ -38,7 +38,8 @@ def _highlighted(lines: list[str], columns: range) -> list[str]:
 
     def highlight(line: str) -> str:
         wide = width_of(line) - len(line)  # Only the first columns have words.
-        start, stop = columns.start - wide, columns.stop - wide
+        start = columns.start - wide
+        stop = columns.stop - wide
         return f"{line[:start]}\x1b[7m{line[start:stop]}\x1b[0m{line[stop:]}"
 
     return list(map(highlight, lines))
@@ -53,7 +54,8 @@ def _is_a_keyboard(stream: TextIO | None) -> bool:
     import ctypes
     import msvcrt
 
-    handle, mode = ctypes.c_void_p(msvcrt.get_osfhandle(stream.fileno())), ctypes.c_ulong()
+    handle = ctypes.c_void_p(msvcrt.get_osfhandle(stream.fileno()))
+    mode = ctypes.c_ulong()
     return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(mode)))
 
 

@@ -48,7 +48,8 @@ def plan_together(
             plans = _Agreement(targets, first, {}).reach().without_stale_bounds({})
             return list(map(_with_cost_of_agreeing, plans, first, targets.problems))
         if not any(planner.used_cached_pages for planner in planners):
-            failed = next(p for p in planners if p.problem.target == first.problem.target)
+            target = first.problem.target
+            failed = next(planner for planner in planners if planner.problem.target == target)
             raise failed.explain(first)
     refreshed = [(problem, sources._replace(refresh=True)) for problem, sources in problems]
     return plan_together(refreshed, exported)
@@ -114,9 +115,8 @@ class _Targets:
         plan = planner.solve(problem.with_preferences(*preferences))
         if isinstance(plan, Failure) or not preferences:
             return plan
-        if _undesirable_packages([plan]).difference(
-            _undesirable_packages(ahead), problem.versions_in_use
-        ):
+        accepted = {*_undesirable_packages(ahead), *problem.versions_in_use}
+        if _undesirable_packages([plan]) - accepted:
             alone = planner.solve(problem)
             if isinstance(alone, Plan) and not _is_no_worse(plan, alone, ahead):
                 return alone

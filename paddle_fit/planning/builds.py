@@ -165,7 +165,8 @@ def _unread_runners_up(problem: Problem, search: Search) -> list[Fit]:
     if winner is None:
         return []
     # A build of unknown CUDA ranks last in its release only until it is read.
-    unranked = (f for f in fits if not f.build.cuda and f.build.release == winner.build.release)
+    release = winner.build.release
+    unranked = (fit for fit in fits if not fit.build.cuda and fit.build.release == release)
     proven = rules.proven_alternatives(winner, fits, problem.target)
     in_use = problem.paddle_in_use
     return [

@@ -69,9 +69,9 @@ def context_inside(options: Options, reporter: Reporter) -> Context:
     environment = context.environment
     python = environment.python
     platform = environment.platform
-    if (options.python_version and asked.python.version[:2] != python.version[:2]) or (
-        options.platform and asked.platform != platform
-    ):
+    is_another_python = options.python_version and asked.python.version[:2] != python.version[:2]
+    is_another_platform = options.platform and asked.platform != platform
+    if is_another_python or is_another_platform:
         raise BadInput(
             Message(
                 "flag.not-this-environment",

@@ -211,9 +211,8 @@ class ImportGraph:
         if levels := len(line.module) - len(relative):
             folder = Path(os.path.abspath(importer.joinpath(*[os.pardir] * levels)))
             parts = relative.split(".") if relative else []
-            for file in _files_of(
-                folder, parts, line.names if parts else ("__init__", *line.names)
-            ):
+            names = line.names if parts else ("__init__", *line.names)
+            for file in _files_of(folder, parts, names):
                 self._reach(file, line.need)
         elif re.fullmatch(r"\w+(\.\w+)*", relative) and not self._find(line, self.path):
             self._unfound.append(line)

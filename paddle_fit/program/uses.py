@@ -263,9 +263,8 @@ class UseFinder(ast.NodeVisitor):
         if isinstance(node, ast.Name):
             return self._aliases.get(node.id) or self._from_star_import(node.id)
         if isinstance(node, ast.Attribute):
-            if isinstance(node.value, ast.Name) and (
-                held := self._aliases.get(f"{node.value.id}.{node.attr}")
-            ):
+            owner = node.value.id if isinstance(node.value, ast.Name) else None
+            if owner and (held := self._aliases.get(f"{owner}.{node.attr}")):
                 return held
             base = self._resolve(node.value)
             return base and base._replace(path=(*base.path, node.attr))

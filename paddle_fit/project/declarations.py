@@ -47,10 +47,11 @@ def _of_setup_py(path: Path) -> list[str]:
 
     (tree,) = (tree for _, tree in trees_of(path))
     nodes = list(ast.walk(tree))
-    given: list[ast.AST] = [n for n in nodes if getattr(n, "arg", "") == "install_requires"]
-    if names := "|".join(
-        n.id for value in given for n in ast.walk(value) if isinstance(n, ast.Name)
-    ):
+    given: list[ast.AST] = [
+        node for node in nodes if getattr(node, "arg", "") == "install_requires"
+    ]
+    parts = (part for value in given for part in ast.walk(value))
+    if names := "|".join(part.id for part in parts if isinstance(part, ast.Name)):
         fills_it = rf"({names})( \+?= \[|\.append\(|\.extend\(\[)"
         given += [
             statement for statement in tree.body if re.match(fills_it, ast.unparse(statement))

@@ -182,9 +182,8 @@ def parse_requirement_text(text: str, *, editable: bool = False) -> ParsedRequir
     entry = ParsedRequirement(marker="".join(marker))
     location, extras = re.findall(r"(?s)^(.*?)(\[[\w\s,.-]*\])?$", head)[0]
     looks_like_path = editable or re.search(rf"{_ARCHIVE}|^\.|[/\\]", location)
-    if not is_url and (
-        not looks_like_path or (re.match(_NAMED_URL, head) and not os.path.exists(location))
-    ):
+    is_path = looks_like_path and (not re.match(_NAMED_URL, head) or os.path.exists(location))
+    if not (is_url or is_path):
         return entry._replace(named=head)
     url = absolute_url(location)
     if editable and re.match(r"(git|hg|svn|bzr):", url):

@@ -154,9 +154,8 @@ class Reader:
         )
 
     def add_argument(self, text: str) -> None:
-        if text.lower().endswith((".txt", ".in", ".lock", *_PROJECT_FILES)) and os.path.isfile(
-            text
-        ):
+        looks_like_a_list = text.lower().endswith((".txt", ".in", ".lock", *_PROJECT_FILES))
+        if looks_like_a_list and os.path.isfile(text):
             raise BadInput(Message("inputs.file-as-argument", text=text))
         location = Location(Message("inputs.command-line"), COMMAND_LINE)
         self._add(text.removeprefix("-e "), location, editable=text.startswith("-e "))

@@ -215,7 +215,8 @@ class _Resolution(Resolution[Dependency, Candidate, str]):
         return has_jumped
 
     def _causes_further_up(self, causes: Sequence[Cause]) -> Iterator[Cause]:
-        seen, waiting = set(), list(causes)
+        seen = set()
+        waiting = list(causes)
         while waiting:
             parent = waiting.pop().parent
             if parent and parent.key not in seen and self._is_the_last_of_its_package(parent):

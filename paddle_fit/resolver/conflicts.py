@@ -295,7 +295,9 @@ def held_back(
     if is_explained:
         listed = provider.catalog.releases(name, SpecifierSet(f">{chosen.version.public}"))
         newer: Iterable[Release] = (
-            r for r in listed if not (r.version.is_prerelease or r.is_yanked)
+            release
+            for release in listed
+            if not (release.version.is_prerelease or release.is_yanked)
         )
     else:
         own = [root for root in provider.roots if root.name == name and not root.options]
@@ -338,7 +340,9 @@ def _objection(
     """Say why the resolver has not taken the best release that the requirements allow."""
     name = newer[0].name
     lines = [line for line, _ in _lines_on(provider, edges, name)]
-    release = next(r for r in newer if all(r.version in line.specifier for line in lines))
+    release = next(
+        release for release in newer if all(release.version in line.specifier for line in lines)
+    )
     if causes := provider.rejections.get(release):
         sentences = describe_conflict(provider, causes).causes[:_MOST_SENTENCES]
         return Message("word.sentences", each=sentences)

@@ -66,11 +66,8 @@ def supply_for(
         lacks_nccl = (
             several_gpus and build.platform.has_nccl and "nccl" not in system.cuda_libraries
         )
-        return (
-            Supply.NCCL_WHEEL
-            if lacks_nccl and _wheel_names(build) and not system_cuda
-            else Supply.SYSTEM
-        )
+        takes_a_wheel = lacks_nccl and _wheel_names(build) and not system_cuda
+        return Supply.NCCL_WHEEL if takes_a_wheel else Supply.SYSTEM
     if system_cuda:
         return Supply.USER
     if _wheel_names(build):
@@ -95,7 +92,8 @@ def wheel_requirements(build: Build, supply: Supply | None, *, with_nccl: bool) 
     requirements[0] += f">={build.cuda},<{build.cuda.major + 1}"
     if "cudnnin" not in build.flavour:
         # The newest cuDNN for a CUDA version is often of a later major than the build can use.
-        major = build.cudnn.major if build.cudnn else 8 if build.release.major < 3 else 9
+        usual = 8 if build.release.major < 3 else 9
+        major = build.cudnn.major if build.cudnn else usual
         lowest = build.cudnn.short if build.cudnn else major
         requirements.append(f"nvidia-cudnn{versioned}>={lowest},<{major + 1}")
     if with_nccl and build.platform.has_nccl:

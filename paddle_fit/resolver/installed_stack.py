@@ -172,7 +172,9 @@ def _library_constraints(
             continue
         yield from claims_of(present.name, present.version, origin)
         bound = loosened(line)
-        is_older = all(present.version < v for v in stack.versions_named_in(line.specifier))
+        is_older = all(
+            present.version < version for version in stack.versions_named_in(line.specifier)
+        )
         # It works with the newer library that it has, whatever it pins.
         if (bound.pinned or present.version not in bound.specifier) and not is_older:
             pin = SpecifierSet(f"=={present.version}")

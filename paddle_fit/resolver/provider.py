@@ -57,7 +57,9 @@ def _priority(name: str) -> int:
     """Order packages, lowest first. NVIDIA's libraries wait for every framework's pins."""
     if name.startswith("<"):
         return 2 if name.startswith(EITHER) else 4
-    return 1 if name == TOOLKIT else 3 if name.startswith("nvidia-") else 0
+    if name == TOOLKIT:
+        return 1
+    return 3 if name.startswith("nvidia-") else 0
 
 
 def _has_users_floor(dependencies: Iterable[Dependency]) -> bool:
@@ -139,9 +141,8 @@ class _ReleaseOrder:
             for final in self._catalog.releases(name, specifier)
         )
         for release in filter(is_available, releases):
-            if not release.version.is_prerelease or (
-                with_prereleases and not self._is_barred(release)
-            ):
+            is_final = not release.version.is_prerelease
+            if is_final or (with_prereleases and not self._is_barred(release)):
                 yield release
 
 
@@ -167,7 +168,7 @@ class Provider(AbstractProvider[Dependency, Candidate, str]):
 
         asked = users_dependencies(problem.requirements, self.markers)
         asked += installed_requirements(problem.installed) if problem.installed else ()
-        implied = [c for c in problem.implied_constraints if c.name not in self.overridden]
+        implied = [line for line in problem.implied_constraints if line.name not in self.overridden]
         self.roots = list(self.apply_overrides(asked))
         self.roots += self._sharing.claims_for(self.roots)
         self.roots += [claim for claim in implied if claim.options]

@@ -56,11 +56,10 @@ def cpu_reasons(build: Build, target: Target) -> Iterator[Reason]:
 def arch_reasons(build: Build, target: Target) -> Iterator[Reason]:
     """The build must have kernels for every GPU."""
     coverage = build.coverage
+    missing = [gpu for gpu in dict.fromkeys(target.gpus) if not coverage.runs_on(gpu.capability)]
     if not coverage.evidence:
         yield Reason(Fault.EVIDENCE, Message("rule.no-evidence"))
-    elif missing := [
-        gpu for gpu in dict.fromkeys(target.gpus) if not coverage.runs_on(gpu.capability)
-    ]:
+    elif missing:
         archs = coverage.archs
         evidence = coverage.evidence
         if evidence > Evidence.INFERRED:
@@ -147,9 +146,9 @@ def system_reasons(build: Build, target: Target) -> Iterator[Reason]:
         )
     # The measured file names its own Python's library; the target's is the one that counts.
     shared_python = f"libpython{target.python.version.short}"
-    if any(name.startswith("libpython") for name in needs.libraries) and not (
-        system.assumed or any(name.startswith(shared_python) for name in system.sonames)
-    ):
+    links_python = any(name.startswith("libpython") for name in needs.libraries)
+    may_lack_it = links_python and not system.assumed
+    if may_lack_it and not any(name.startswith(shared_python) for name in system.sonames):
         yield Reason(Fault.SYSTEM, Message("rule.static-python", library=shared_python))
     if missing := _missing_libraries(needs.libraries, system.sonames):
         yield Reason(Fault.SYSTEM, Message("rule.missing-libraries", libraries=missing))

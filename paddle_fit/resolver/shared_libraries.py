@@ -23,7 +23,9 @@ from paddle_fit.stack import TORCH, TORCH_FAMILY
 def relaxed(dependency: Dependency, owner: Release | None) -> Dependency:
     """Widen a pin on one of NVIDIA's libraries. ``owner`` declares it, or Paddle if it is None."""
     specifier = dependency.specifier
-    if not stack.is_nvidia_library(dependency.name) or [c.operator for c in specifier] != ["=="]:
+    if not stack.is_nvidia_library(dependency.name) or [
+        clause.operator for clause in specifier
+    ] != ["=="]:
         return dependency
     linked = stack.sonames_linked_by_torch(owner.version) if owner and owner.name == TORCH else None
     serves = partial(stack.has_its_files, linked=linked) if owner else stack.has_its_sonames

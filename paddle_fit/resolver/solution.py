@@ -184,9 +184,8 @@ class Solution:
                 who = f"Paddle {pin.fit.build.version}"
             for line in provider.declared.get(pin, ()):
                 is_override = line.name in provider.overridden
-                if line.exactly or not (
-                    is_override or (is_nvidia_library(line.name) and not line.why)
-                ):
+                may_be_relaxed = is_nvidia_library(line.name) and not line.why
+                if line.exactly or not (is_override or may_be_relaxed):
                     continue
                 chosen = self._pins.get(line.name)
                 is_moved = line.url and chosen and not provider.is_satisfied_by(line, chosen)
@@ -240,7 +239,11 @@ class Solution:
 
     def _held_back_by_the_gpus(self, chosen: Release) -> Iterator[HeldBack]:
         misfits = self._gpu_filter.misfits
-        newer = [r for r in misfits if r.name == chosen.name and r.version > chosen.version]
+        newer = [
+            release
+            for release in misfits
+            if release.name == chosen.name and release.version > chosen.version
+        ]
         if newer and chosen.exists and not chosen.installed:
             nearest = min(newer, key=lambda release: release.version)
             yield HeldBack(
@@ -285,9 +288,8 @@ class Solution:
         }
         if paddle.build.cuda and not problem.policy.is_complete:  # `link` is yet to bring it.
             present.add(("cudart", paddle.build.cuda.major))
-        for release in dict.fromkeys(
-            pin.release for pin in self._pins.values() if pin.release.is_real
-        ):
+        listed = (pin.release for pin in self._pins.values() if pin.release.is_real)
+        for release in dict.fromkeys(listed):
             needed = self._gpu_filter.missing_libraries(release)
             if missing := dict(pair for pair in needed.items() if pair not in present):
                 is_sure = undeclared.libraries_loaded_by(release) and not problem.builds.system_cuda
@@ -351,9 +353,8 @@ class Solution:
                 )
             )
             for need in self._provider.apply_overrides(needs):
-                if not (
-                    need.name in pins and self._provider.is_satisfied_by(need, pins[need.name])
-                ):
+                chosen = pins.get(need.name)
+                if not (chosen and self._provider.is_satisfied_by(need, chosen)):
                     yield Breakage(
                         "caution.lock-lacks", who=pin, requirement=need.text, why=need.why
                     )

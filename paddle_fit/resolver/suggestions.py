@@ -265,9 +265,8 @@ def _other_machines(trials: Trials) -> list[Message]:
                 yield MachineChange("advice.machine", changes=labels, build=build)
                 return
 
-    if singles := [
-        line for kind in kinds for line in first_that_helps([change] for change in kind)
-    ]:
+    singles = [line for kind in kinds for line in first_that_helps([change] for change in kind)]
+    if singles:
         return singles
     position = {change.label: at for kind in kinds for at, change in enumerate(kind)}
     pairs = [[a, b] for one, other in combinations(kinds, 2) for a in one for b in other]
@@ -315,11 +314,8 @@ def _split_the_targets(trials: Trials) -> list[Message]:
 
 
 def _measure_the_wheels(verdicts: Sequence[Fit], group: Group) -> Iterator[Message]:
-    if any(
-        [reason.fault for reason in fit.reasons] == [Fault.EVIDENCE]
-        and not fit.build.coverage.evidence
-        for fit in verdicts
-    ):
+    unknown = (fit for fit in verdicts if not fit.build.coverage.evidence)
+    if any([reason.fault for reason in fit.reasons] == [Fault.EVIDENCE] for fit in unknown):
         yield Message("advice.measure-unknown")
     doubtful = (
         fit
@@ -348,10 +344,15 @@ def for_unlisted_pins(clash: Clash, trials: Trials) -> Iterator[Message]:
     """Name the nearest release. A trial would take as long as the user's own next command."""
     # With hashes, the catalog lists only those files.
     hashed = (line.name for line in trials.failure.problem.requirements if line.hashes)
-    apart, catalog = {PADDLE, *TORCH_FAMILY, *hashed}, trials.catalog
+    apart = {PADDLE, *TORCH_FAMILY, *hashed}
+    catalog = trials.catalog
     for pin in clash.suspects:
         if pins_exactly(pin.specifier) and pin.name not in apart:
-            listed = [r.version for r in catalog.releases(pin.name, SpecifierSet()) if r.exists]
+            listed = [
+                release.version
+                for release in catalog.releases(pin.name, SpecifierSet())
+                if release.exists
+            ]
             if listed and not any(pin.specifier.filter(listed, prereleases=True)):
                 nearest = nearest_versions(listed, pin.specifier)[-1]
                 yield Message("advice.nearest-release", name=pin.name, version=nearest)
@@ -411,9 +412,8 @@ def _name_what_is_installed(clash: Clash, problem: Problem, trials: Trials) -> I
 
 
 def _loosen_the_policy(clash: Clash, problem: Problem, trials: Trials) -> Iterator[Message]:
-    if problem.policy.strict_pins and (
-        plan := trials.solve(problem.with_policy(strict_pins=False))
-    ):
+    relaxed = problem.with_policy(strict_pins=False)
+    if problem.policy.strict_pins and (plan := trials.solve(relaxed)):
         yield Message("advice.not-strict", outcome=_outcome(plan, *_suspect_names(clash)))
     if problem.policy.torch_backend in (None, "auto"):
         return
@@ -534,9 +534,8 @@ def _override(clash: Clash, problem: Problem, trials: Trials) -> Iterator[Messag
         return  # To override what no metadata declares is a known way to break.
     contested = {line.name for line in clash.disputed} - {PADDLE}
     lines = (*clash.suspects, *clash.disputed)
-    for line in [line for line in lines if line.name in contested and line.specifier][
-        :_MOST_TRIALS
-    ]:
+    bounds = [line for line in lines if line.name in contested and line.specifier]
+    for line in bounds[:_MOST_TRIALS]:
         text = f"{line.name}{line.pinned or line.specifier}"
         if plan := plan_with(text):
             yield Message("advice.override", requirement=text, outcome=_outcome(plan, line.name))

@@ -155,7 +155,9 @@ def _has_defective_paddle(plan: Plan) -> bool:
 
 def _builds_an_old_release(choice: Choice) -> bool:
     held_back = {line.name for line in choice.problem.constraints if line.origin == BY_RUN}
-    return any(r.name in held_back and not r.is_wheel for r in choice.plan.releases)
+    return any(
+        release.name in held_back and not release.is_wheel for release in choice.plan.releases
+    )
 
 
 class _Search:
@@ -211,9 +213,9 @@ class _Search:
         failures = []
         for interpreter in option.interpreters:
             best = min(choices, key=_count_of_builds, default=None)
-            if self.unavailable(interpreter) or (
-                best and not self._spares_a_build(interpreter, best.plan)
-            ):
+            if self.unavailable(interpreter):
+                continue
+            if best and not self._spares_a_build(interpreter, best.plan):
                 continue
             problem = self._problems[interpreter][0].with_series(option.series)
             problem = problem.with_builds(on_cpu=option.on_cpu)

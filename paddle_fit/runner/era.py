@@ -88,11 +88,14 @@ def era_of(
     named, or_later, document = max(_named_in_documents(folders), default=(None, False, Path()))
     since, until = _lifetime(CPU_PROJECT, named, named) if named else (date.min, date.max)
     if history:
-        day, evidence = max(history, since), Message("era.history")
+        day = max(history, since)
+        evidence = Message("era.history")
     elif pinned:
-        day, evidence = pinned, Message("era.pins")
+        day = pinned
+        evidence = Message("era.pins")
     elif named and (named.major < current_on(day, release_days(CPU_PROJECT)).major or not or_later):
-        day, evidence = min(day, until), Message("era.named", release=named, file=document.name)
+        day = min(day, until)
+        evidence = Message("era.named", release=named, file=document.name)
     exact = program if history else program.at_its_best
     for project, bound in exact.bounds.items():
         first, last = _lifetime(project, bound.allowed[0], bound.allowed[-1])

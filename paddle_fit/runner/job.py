@@ -106,7 +106,9 @@ class Job(NamedTuple):
         for node, place in self._nodes():
             if isinstance(node, (ast.Import, ast.ImportFrom)):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                aliases.update({a.asname or a.name: prefix + a.name for a in node.names})
+                aliases.update(
+                    {alias.asname or alias.name: prefix + alias.name for alias in node.names}
+                )
             elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
                 module = aliases.get(getattr(node.value, "id", ""))
                 found.setdefault(f"{module}.{node.attr}", place)

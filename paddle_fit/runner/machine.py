@@ -86,7 +86,9 @@ def recipe_and_lock(
         ours = (path for path in locks if path.suffix == ".toml" or read_record(path))
         return given, None if any(given.names) else next(ours, None)
     targets = (
-        t for lock in locks_at(base_path(project, None)) for t in remembered_targets(lock.path)
+        target
+        for lock in locks_at(base_path(project, None))
+        for target in remembered_targets(lock.path)
     )
     refusals = []
     for python in dict.fromkeys(target.python for target in (*targets, *context.group)):

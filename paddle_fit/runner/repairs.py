@@ -131,7 +131,8 @@ def _moves_in_time(
     shifts = [0 * YEAR, -YEAR, YEAR, -3 * YEAR]
     if re.search(_NO_CONNECTION, failure.error):
         # The network's libraries are not at fault. Later releases tend to download only when asked.
-        names, shifts = [*filter(None, [_package_of(failure.line.module, releases)])], [YEAR]
+        names = [*filter(None, [_package_of(failure.line.module, releases)])]
+        shifts = [YEAR]
     parties = [releases[name] for name in dict.fromkeys(names)][:2]
     days = [*(upload_day(release) or day for release in parties), day]
     for shift in shifts:

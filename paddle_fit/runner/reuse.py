@@ -30,7 +30,12 @@ def _circumstances(planner: JobPlanner, python: Python) -> str:
     flags = planner.context.options._replace(
         gpu=(), driver=None, source=(), index_url=None, offline=False, conda_channel=None
     )
-    asked = (flags, inputs.options, inputs.routes, [str(o.requirement) for o in inputs.overrides])
+    asked = (
+        flags,
+        inputs.options,
+        inputs.routes,
+        [str(line.requirement) for line in inputs.overrides],
+    )
     pins = sorted(map(_text_of, inputs.requirements)) if planner.lock else None
     is_preferred = pins or planner.preferred_pythons(python).contains(str(python.version.short))
     return digest(repr((machine, pins or asked, planner.job.graph.off_the_path, is_preferred)))

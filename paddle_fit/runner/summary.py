@@ -34,7 +34,9 @@ def _of_the_project(planner: JobPlanner, choice: Choice) -> Iterator[Message]:
         yield Message("run.from-lock", path=planner.lock.absolute())
         return
     if planner.declarations:
-        yield Message("run.declared-in", files=[os.path.abspath(f) for f in planner.declarations])
+        yield Message(
+            "run.declared-in", files=[os.path.abspath(file) for file in planner.declarations]
+        )
     yield from planner.declared(choice.interpreter.python).notes
     if planner.era.day != date.today():
         yield Message("run.as-of", day=planner.era.day, evidence=planner.era.evidence)
