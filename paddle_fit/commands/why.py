@@ -163,8 +163,8 @@ def _what_excludes(build: Build, problem: Problem) -> Message:
 def _hold(name: str, version: Version, locked: LockResult) -> Iterator[Message]:
     warnings = (warning for warning in locked.plan.warnings if isinstance(warning, HeldBack))
     release = next((release for release in locked.plan.releases if release.name == name), None)
-    if hold := next((warning for warning in warnings if warning.fields["name"] == name), None):
-        yield hold
+    if holds := [warning for warning in warnings if warning.fields["name"] == name]:
+        yield from reversed(holds)  # The GPU's comes last, and rules out the nearest release.
     elif release and release.direct:
         yield Message("why.by-address", url=release.links[0].url)
     elif release:

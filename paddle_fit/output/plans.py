@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from paddle_fit.errors import NothingFits
@@ -92,8 +93,10 @@ def describe_plan(
     """Say what was chosen, on what evidence, why nothing newer, and what is left to do."""
     build = plan.build
     coverage = build.coverage
-    remarks = [Message("report.target", target=target) for target in plan.group]
-    remarks += [Message("word.indented", line=note) for note in plan.group.notes]
+    remarks = []
+    for notes, targets in groupby(plan.group, lambda target: target.notes):
+        remarks += [Message("report.target", target=target) for target in targets]
+        remarks += [Message("word.indented", line=note) for note in notes]
     remarks += plan.program.describe_bounds() if plan.program else ()
     if build.source == INSTALLED_SOURCE:
         remarks.append(Message("report.kept", build=build))

@@ -224,6 +224,14 @@ def test_a_lock_remembers_a_machine_that_no_flag_described(team, fit):
     assert fit("lock --check --gpu 5090 --driver 580.65.06").status == 1
 
 
+def test_what_is_assumed_stands_under_its_own_target(team, fit):
+    team.write("old", "laptop")
+    lines = fit("lock").err.splitlines()
+    below = {line.split()[1]: after for line, after in zip(lines, lines[1:]) if "Target" in line}
+    assert has_message(below["old:"], "machine.assumed-linux")
+    assert has_message(below["laptop:"], "machine.assumed-windows")
+
+
 def test_an_image_is_refused_for_a_target_that_has_no_lock_yet(team, fit):
     team.write()
     assert fit("lock --gpu V100 --driver 560.35.03").status == 0

@@ -39,6 +39,13 @@ def stack(ask, site):
     return ask
 
 
+def test_why_blames_the_gpu_before_a_cap_that_allows_a_newer_release(stack):
+    Path("r.txt").write_text("torch<2.11")
+    nearest, later = stack("torch -r r.txt", GTX_1080, "why").json["held_by"]
+    assert has_message(nearest, "caution.kept-back", chosen="2.7.1", newer="2.8.0")
+    assert "torch<2.11" in later
+
+
 def packages(result):
     assert result.status == 0, result.err
     return result.json["packages"]
