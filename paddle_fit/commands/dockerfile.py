@@ -34,6 +34,7 @@ from paddle_fit.lockfile.record import (
     recipe_of_lock,
     remembered_targets,
 )
+from paddle_fit.lockfile.saved import saved_record
 from paddle_fit.lockfile.targets import base_path, locks_at
 from paddle_fit.lockfile.writing import LOCK_NAME, pip_flags
 from paddle_fit.machine.describe import assumed_system
@@ -104,12 +105,17 @@ class _Outputs(NamedTuple):
             lock_file_at(folder / lock_name),
         )
 
-    def require_the_same_inputs(self, names: InputNames) -> None:
-        """Refuse to replace a lock that was made from other inputs."""
+    def require_no_loss(self, names: InputNames, machines: Group) -> None:
+        """Refuse to replace another command's lock, if that was made for something else."""
+        path = self.lock.path
         is_anothers = self.lock.is_replaceable and command_of(self.lock.text) != "dockerfile"
-        earlier = read_record(self.lock.path) if self.lock.text and is_anothers else None
-        if earlier and recipe_from_json(earlier).names.as_words() != names.as_words():
-            raise BadInput(Message("lock.foreign-lock", path=self.lock.path))
+        if not (self.lock.text and is_anothers and (earlier := read_record(path))):
+            return
+        has_other_inputs = recipe_from_json(earlier).names.as_words() != names.as_words()
+        has_more = saved_record(path) or _kinds(remembered_targets(path)) - _kinds(machines)
+        is_a_copy = is_intact_to_the_stamp(self.dockerfile.text) and not path.parent.samefile(".")
+        if has_other_inputs or (has_more and not is_a_copy):
+            raise BadInput(Message("lock.foreign-lock", path=path))
 
     def write(self, image: Image, lock: str, names: InputNames, *, force: bool) -> None:
         texts = {self.lock: lock}
@@ -122,6 +128,10 @@ class _Outputs(NamedTuple):
             texts[self.dockerfile] = ours + theirs if is_edited else image.text
             texts.update(_ignore_file(image, self.dockerfile.path.parent, names))
         save(texts, force=force)
+
+
+def _kinds(machines: Group) -> set[object]:
+    return {(target.gpus, target.driver, target.python.abi, target.platform) for target in machines}
 
 
 def _ignore_file(image: Image, folder: Path, names: InputNames) -> dict[UserFile, str]:
@@ -160,7 +170,9 @@ def dockerfile(
         require_current(project, committed, target, taken)
         reporter.notice(Message("lock.image-of", path=committed))
         is_for_linux = all(locked.platform.is_linux for locked in remembered_targets(committed))
-        if is_for_linux and _can_be_copied(committed):
+        # In an image the project has another path, which only a new lock can name.
+        has_our_path = settings.entry and f"{Path.cwd().as_uri()}/" in lock_file_at(committed).text
+        if is_for_linux and _can_be_copied(committed) and not has_our_path:
             recipe = Recipe(names, source_options(taken))
             return _image_of_lock(
                 recipe, reporter, committed, settings, settings.command(given, [])
@@ -206,7 +218,7 @@ def _image_with_a_new_lock(
     if outputs:
         require_not_an_input([file.path for file in outputs], inputs, options)
     if outputs and not settings.force:
-        outputs.require_the_same_inputs(names)
+        outputs.require_no_loss(names, context.group)
 
     problem, sources = problem_for(context, inputs)
     if error := missing_gpu_error(problem):
@@ -285,7 +297,8 @@ def _image_of_lock(
             Message("lock.image-of-other-system", path=lock, platform=context.group.platform)
         )
     if outputs and not (settings.force or outputs.lock.holds(text)):
-        outputs.require_the_same_inputs(recipe_from_json(read_record(lock) or {"flags": {}}).names)
+        inputs = recipe_from_json(read_record(lock) or {"flags": {}}).names
+        outputs.require_no_loss(inputs, context.group)
     answer, base = _base_for_lock(lock, context)
     flags = pip_flags(answer, hashed="--hash=" in text)
     copied = ImageLock(lock.name, flags, build_secrets(text.splitlines(), context.http))

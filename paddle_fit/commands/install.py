@@ -91,6 +91,8 @@ class Settings(NamedTuple):
     """The environment's folder. It is made if it is missing."""
     libraries: Sequence[str] = ()
     """Native libraries to supply if the system lacks them, besides those that are known."""
+    outdated: Sequence[str] = ()
+    """Installed packages to choose again, since the problem prefers another version."""
     ask: bool = True
     """False if the user has seen the plan already, and agreed to it."""
 
@@ -193,7 +195,7 @@ def change_environment(
     damaged = inventory.damaged(libraries_failed=settings.replace_libraries)
     damaged |= overwritten_by(surplus, inventory.own)
     altered = [library.package.release for library in shared if library.is_altered]
-    damaged.update(release.name for release in altered)
+    damaged.update((release.name for release in altered), settings.outdated)
 
     # Plan, ask and fetch. Nothing is changed yet.
     problem, sources = problem_for(context, inputs)

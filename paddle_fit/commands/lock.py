@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from paddle_fit._util.user_files import UserFile, save
-from paddle_fit.errors import BadInput
+from paddle_fit.errors import BadInput, NothingFits
 from paddle_fit.lockfile.contents import LockOutput, command_line, lock_text
 from paddle_fit.lockfile.earlier import (
     PinChange,
@@ -153,7 +153,10 @@ def _lock_one_machine(
 
     problem, sources = problem_for(context, inputs)
     problem, sources = keeping_pins(problem, sources, context, earlier, settings.upgrades)
-    answer = plan(problem, sources)
+    try:
+        answer = plan(problem, sources)
+    except NothingFits as refusal:
+        raise refusal.with_advice(Message("lock.or-save-again")) if of_run else refusal from None
 
     output = _output(recipe, path, project, settings)._replace(more_keys=of_run)
     part = FleetPlan(Fleet([], recipe, context), problem, sources, answer)

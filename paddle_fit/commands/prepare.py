@@ -21,6 +21,7 @@ from paddle_fit.errors import BadInput, BuildFailed, NothingFits, PaddleFitError
 from paddle_fit.lockfile.record import with_absolute_paths
 from paddle_fit.machine.interpreter import Environment, probe_environment, python_in
 from paddle_fit.messages import Message
+from paddle_fit.model.build import public
 from paddle_fit.model.events import Reporter
 from paddle_fit.model.problem import Origin, prefer
 from paddle_fit.planning.context import Context, connect
@@ -230,7 +231,12 @@ class _EnvironmentMaker:
         )
 
     def _change(self, context: Context, choice: Choice, *, verify: bool) -> install.Installation:
+        present = Inventory.of(context.environment).versions
+        kept = choice.plan.versions.items() & self._planner.kept.items()
         settings = install.Settings(
+            outdated=[
+                name for name, version in kept if public(present.get(name, version)) != version
+            ],
             hardlink=not self._env,
             lock_file=self._planner.lock,
             verify=verify,

@@ -23,7 +23,7 @@ from paddle_fit.planning.planner import plan
 from paddle_fit.planning.problems import apply_project_python, problem_for, read_inputs
 from paddle_fit.planning.sources import IndexUse, Sources
 from paddle_fit.resolver.explanation import Refusal
-from paddle_fit.resolver.suggestions import major_upgrade_warning
+from paddle_fit.resolver.refinements import major_upgrade_warning
 
 if TYPE_CHECKING:
     from paddle_fit.machine.interpreter import Environment

@@ -21,7 +21,7 @@ from paddle_fit.model.pip_command import flags
 from paddle_fit.model.platform import Command, shell_for
 from paddle_fit.model.target import System
 from paddle_fit.resolver.cuda_supply import remaining_step, supply_for, wheel_requirements
-from paddle_fit.resolver.suggestions import major_upgrade_warning
+from paddle_fit.resolver.refinements import major_upgrade_warning
 
 
 class Manager(NamedTuple):

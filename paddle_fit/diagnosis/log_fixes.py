@@ -29,8 +29,9 @@ from paddle_fit.planning import planner
 from paddle_fit.planning.problems import build_filter_for, companion_pins
 from paddle_fit.planning.sources import Sources
 from paddle_fit.resolver.external_sources import pythons_of, where_paddle_is, where_the_cpu_build_is
+from paddle_fit.resolver.refinements import major_upgrade_warning
 from paddle_fit.resolver.rules import driver_cautions
-from paddle_fit.resolver.suggestions import MachineChange, major_upgrade_warning
+from paddle_fit.resolver.suggestions import MachineChange
 
 _PIP = ("python", "-m", "pip")
 _NEEDS_A_GPU = ("cpu-build-installed", "arch-not-compiled", "driver-too-old")

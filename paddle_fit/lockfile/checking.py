@@ -26,7 +26,7 @@ from paddle_fit.lockfile.record import (
     recipe_of_lock,
     remembered_targets,
 )
-from paddle_fit.lockfile.saved import changes_since_saved
+from paddle_fit.lockfile.saved import changes_since_saved, saved_record
 from paddle_fit.lockfile.targets import Fleet, ProjectLock, as_one_fleet, fleets_of
 from paddle_fit.messages import Message, Words
 from paddle_fit.model.build import PROJECTS
@@ -36,7 +36,7 @@ from paddle_fit.model.inputs import Inputs
 from paddle_fit.model.options import MACHINE_FIELDS, InputNames, Options, Recipe
 from paddle_fit.model.plan import Plan, versions_by_name
 from paddle_fit.model.target import Group, markers
-from paddle_fit.model.urls import local_path
+from paddle_fit.model.urls import as_url, local_path
 from paddle_fit.net.download import sha256_of
 from paddle_fit.net.pipconfig import PYPI
 from paddle_fit.planning.context import Context
@@ -82,7 +82,8 @@ def require_current(
     else:
         problems = check_locks(project, given, path, Reporter()).problems
     if problems:
-        advice = [Message("lock.renew"), Message("lock.use-as-it-is", path=path)]
+        renew = Message("run.save-again" if saved_record(path) else "lock.renew")
+        advice = [renew, Message("lock.use-as-it-is", path=path)]
         raise NothingFits(Message("lock.stale", path=path), problems, advice)
 
 
@@ -156,9 +157,11 @@ def _problems_of(path: Path, context: Context, names: InputNames) -> list[Words]
     """Check that a lock has what the inputs need, and no more, and that it fits the machines."""
     context = context._replace(options=options_for_pins(context.options, path, reads_inputs=True))
     pins = read_complete_lock(path, context)
+    if changes := changes_since_saved(path, context):
+        return changes
     inputs = read_inputs(context, names)
     obvious: list[Words] = [
-        *changes_since_saved(path, context, reads_the_files=bool(names.files)),
+        *_missing_folders(pins),
         *_changed_places(path, inputs),
         *_outgrown_pins(pins, inputs, context.group),
         *_other_hashes(pins, inputs, context.group),
@@ -191,6 +194,13 @@ def _problems_of(path: Path, context: Context, names: InputNames) -> list[Words]
         if pin.name not in needed and not pin.name.startswith("nvidia-")
     ]
     return [*beyond_the_lock(answer, pins), *unused, *_edits(path)]
+
+
+def _missing_folders(pins: Inputs) -> Iterator[Message]:
+    places = (as_url(place) for option, place in pins.options if option == "--find-links")
+    for folder in (local_path(url) for url in places if url.startswith("file:")):
+        if not folder.exists():
+            yield Message("lock.folder-is-gone", path=folder)
 
 
 def _edits(path: Path) -> Iterator[Message]:

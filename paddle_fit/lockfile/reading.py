@@ -258,7 +258,7 @@ def _adopted(inputs: Inputs, http: Http) -> Inputs:
 
 def read_lock(path: Path, http: Http, target: Target) -> ParsedLock:
     text = read_text(path, Message("lockfile.the-lock"))
-    systems = set(re.findall(r"(?m)^# target: .*, (\w+ \d\.\d+t?, [\w-]+)", text))
+    systems = set(re.findall(r"(?m)^# target: (?:.*[,:] )?(\w+ \d\.\d+t?, [\w-]+)", text))
     if (document := _opened(path)[1]) is not None:
         with damage_in(path):
             return ParsedLock(_adopted(pylock_inputs(document, path, target), http), systems)

@@ -88,7 +88,9 @@ def context_of_lock(
     version = recipe.options.python_version
     given_here = options._replace(python=None, python_version=version) if version else options
     machines = describe(given_here, saved=targets)
-    return context_for(recipe.options._replace(python=options.python), reporter, machines)
+    allow_cpu = recipe.options.allow_cpu or not targets.gpus
+    taken = recipe.options._replace(python=options.python, allow_cpu=allow_cpu)
+    return context_for(taken, reporter, machines)
 
 
 _GPUS = ("gpu", "driver", "target")
@@ -213,8 +215,9 @@ def recorded(lock: Path) -> Recipe | None:
 
 
 def _with_recorded_flags(given: Options, earlier: Options) -> Options:
-    # A driver belongs to its GPU, and a profile has its own system.
+    # A driver and --allow-cpu belong to their GPU, and a profile has its own system.
     replaced = (*(_GPUS if given.names_the_gpus else ()), *(_SYSTEM if given.target else ()))
+    replaced += ("allow_cpu",) if given.gpu else ()
     filled = {
         key: value
         for key, value in earlier._asdict().items()

@@ -67,8 +67,10 @@ def _current_record(lock: Path, context: Context) -> dict[str, Any]:
     return {**saved_record(lock), **record_of_files(saved_files(lock), lock, context)}
 
 
-def changes_since_saved(lock: Path, context: Context, *, reads_the_files: bool) -> list[Words]:
-    """Name the files that have changed, or taken over. Whoever reads them sees an edit anyway."""
+def changes_since_saved(
+    lock: Path, context: Context, *, reads_the_files: bool = False
+) -> list[Words]:
+    """Name the files that have changed, or taken over. An edit is no news to whoever reads them."""
     if not (saved := saved_record(lock)):
         return []
     if (first := _first_declaration(lock)) != saved.get("first"):
@@ -106,6 +108,7 @@ def with_earlier_choices(given: Recipe, lock: Path) -> Recipe:
     names, options = recorded(lock) or given
     if options.paddle == saved_record(lock).get("paddle"):
         options = options._replace(paddle=None)
+    options = options._replace(as_of=options.as_of or "now")
     flags = {key: getattr(given.options, key) or getattr(options, key) for key in _CHOICES}
     return Recipe(names._replace(arguments=(), files=()), given.options._replace(**flags))
 
@@ -114,7 +117,7 @@ def with_earlier_additions(
     extra: Sequence[str], lock: Path, declared: Inputs, context: Context
 ) -> list[str]:
     """Return ``extra``, and what was added before unless a flag or an edit now bounds it."""
-    is_edited = changes_since_saved(lock, context, reads_the_files=False)
+    is_edited = changes_since_saved(lock, context)
     bounded = {line.name for line in declared.requirements if line.requirement.specifier}
     outranked = {*map(_name_in, extra), *(bounded if is_edited else ())}
     earlier = saved_record(lock).get("added", ())

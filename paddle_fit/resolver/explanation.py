@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from packaging.specifiers import Specifier, SpecifierSet
+
 from paddle_fit.errors import BadInput, NothingFits, OperationFailed, PaddleFitError
 from paddle_fit.messages import Message
 from paddle_fit.model.build import PROJECTS, Matrix
@@ -79,6 +81,7 @@ def _why_no_candidates(problem: Problem, matrix: Matrix) -> Iterator[Message]:
     if not (problem.builds.allow_cpu or any(build.is_gpu for build in offered)):
         yield Message("advice.no-gpu-build", platforms=platforms, sources=sources)
         return
+    in_lines: set[Specifier] = set()
     for line in (*problem.requirements, *problem.constraints, *problem.overrides):
         asked = line.requirement
         is_bounded = line.name in PROJECTS and (asked.specifier or asked.url)
@@ -86,6 +89,9 @@ def _why_no_candidates(problem: Problem, matrix: Matrix) -> Iterator[Message]:
             text = filename_of(asked.url) if asked.url else f"{line.name}{asked.specifier}"
             clause = Message("clash.asked", requirement=text, origin=line.origin)
             yield Message("word.sentence", clause=clause)
+            in_lines.update(asked.specifier)
+    if in_lines and (by_flag := set(problem.builds.paddle) - in_lines):
+        yield Message("why.flag", specifier=SpecifierSet(by_flag))
     yield Message("advice.nothing-matches", platforms=platforms, sources=sources)
 
 

@@ -26,7 +26,6 @@ from paddle_fit.resolver.installed_stack import (
 )
 from paddle_fit.resolver.rules import describe_missing
 from paddle_fit.resolver.solver import Failure, Solver
-from paddle_fit.resolver.suggestions import major_upgrade_warning
 
 
 class Refinement(NamedTuple):
@@ -47,16 +46,19 @@ def solve_and_refine(problem: Problem, solver: Solver) -> Plan | Failure:
         # Whoever takes Paddle without a GPU will take torch so too.
         problem = problem.with_policy(refuses_misfits=False)
         plan = solver.solve(problem)
-    if isinstance(plan, Failure):
-        return plan
+    return plan if isinstance(plan, Failure) else refine(problem, plan, solver.solve)
 
+
+def refine(
+    problem: Problem, plan: Plan, solve: Callable[[Problem], Plan | Failure]
+) -> Plan | Failure:
     tried: set[Hashable] = set()
     last_acceptable = None
     while refinement := _next_refinement(problem, plan, tried):
         tried.add(refinement.subject)
         if not refinement.is_required:
             last_acceptable = (problem, plan, set(tried))
-        outcome = solver.solve(refinement.problem)
+        outcome = solve(refinement.problem)
         if isinstance(outcome, Plan) and refinement.is_worth(outcome):
             problem = refinement.problem
             plan = outcome
@@ -179,6 +181,11 @@ def _defect_warning(defect: Defect, plan: Plan, problem: Problem) -> Message:
     else:
         remedy = Message("defect.avoided-by", requirement=name + defect.works)
     return Message("defect.remains", build=plan.build, symptom=defect.symptom, way_out=remedy)
+
+
+def major_upgrade_warning(old: Version | None, new: Version) -> Iterator[Message]:
+    if old and old.major in (1, 2) and new.major > old.major:
+        yield Message("program.may-break", new=new, major=old.major)
 
 
 def _code_warnings(plan: Plan, problem: Problem) -> Iterator[Message]:

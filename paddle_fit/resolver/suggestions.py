@@ -33,6 +33,7 @@ from paddle_fit.resolver.catalog import BuildCatalog, Catalog, OfflineCatalog
 from paddle_fit.resolver.conflicts import nearest_versions
 from paddle_fit.resolver.installed_stack import THE_ENVIRONMENT
 from paddle_fit.resolver.provider import Provider
+from paddle_fit.resolver.refinements import major_upgrade_warning, refine
 from paddle_fit.resolver.solver import Failure, choose
 from paddle_fit.stack import TORCH, TORCH_FAMILY, versions_named_in
 
@@ -50,11 +51,6 @@ _ON_ANY_SYSTEM = {Fault.ARCH, Fault.EVIDENCE, Fault.CODE, Fault.DEFECT}
 
 class MachineChange(Message):
     """A suggestion of another driver, Python or system."""
-
-
-def major_upgrade_warning(old: Version | None, new: Version) -> Iterator[Message]:
-    if old and old.major in (1, 2) and new.major > old.major:
-        yield Message("program.may-break", new=new, major=old.major)
 
 
 class Trials:
@@ -103,8 +99,11 @@ class Trials:
         problem = self.failure.problem._replace(**changes)
         # Without a conflict only Paddle is in question, and the index answers for one Python.
         offline = None if self.failure.clash else OfflineCatalog(problem.target, knows_torch=False)
-        plan = self.solve(problem, offline)
-        return plan.build if plan else None
+        if not (plan := self.solve(problem, offline)):
+            return None
+        # Whoever follows the suggestion is steered around known defects too.
+        best = refine(problem, plan, lambda tighter: self.solve(tighter, offline) or self.failure)
+        return best.build if isinstance(best, Plan) else None
 
 
 def _loses_its_cuda_extra(plan: Plan) -> bool:
@@ -158,9 +157,11 @@ def _nearest_paddle(trials: Trials) -> Iterator[tuple[Build, Message]]:
         requirements=tuple(line for line in problem.requirements if line.name not in PROJECTS),
         constraints=tuple(line for line in problem.constraints if line.name not in PROJECTS),
     ).with_builds(paddle=SpecifierSet())
-    releases = {fit.build.release for fit in trials.fitting(unpinned)} - {wanted}
+    releases = {fit.build.release for fit in trials.fitting(unpinned)}
+    if wanted in releases and not trials.failure.verdicts:
+        return  # That release is there, but a pin and --paddle rule each other out.
     nearest_first = sorted(
-        sorted(releases, reverse=True),
+        sorted(releases - {wanted}, reverse=True),
         key=lambda release: (
             series_distance(series_of(release), series_of(wanted)),
             release != release_of(str(wanted)),

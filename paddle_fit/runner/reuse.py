@@ -50,6 +50,10 @@ def _lines(planner: JobPlanner, python: Python) -> list[UserRequirement]:
     return [*inputs.requirements, *inputs.constraints]
 
 
+def _versions_in(inventory: Inventory) -> dict[str, str]:
+    return {name: str(version) for name, version in inventory.versions.items()}
+
+
 def record_for(
     planner: JobPlanner, inventory: Inventory, changes: Sequence[Amendment]
 ) -> dict[str, Any]:
@@ -58,6 +62,7 @@ def record_for(
     lacks = planner.job.program.wanted.lacks_in(release) if release else ()
     return {
         "circumstances": _circumstances(planner, python),
+        "versions": _versions_in(inventory),
         "locked_by": planner.locked_by,
         "driver": planner.context.group.oldest.driver.version or (),
         "lines": list(map(_text_of, _lines(planner, python))),
@@ -85,8 +90,8 @@ def suits(record: Mapping[str, Any], inventory: Inventory, planner: JobPlanner) 
         return False
     if record["circumstances"] != _circumstances(planner, python):
         return False
-    if planner.lock:
-        return True
+    if planner.lock:  # pip may have added to the environment, but not changed what is locked.
+        return bool(record["versions"].items() <= _versions_in(inventory).items())
     versions = inventory.versions
     program = planner.job.program
     new_lines = (line for line in _lines(planner, python) if _text_of(line) not in record["lines"])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.sentences import has_message
 from tests.support.wheels import wheel
 
 PYPI = "resolve --json --offline --source pypi"
@@ -50,3 +51,11 @@ def test_the_advice_for_mixed_code_is_tried(fit, python):
     words = shlex.split(re.search(r'--paddle "\S+"', advice)[0])
     words += [f"--python-version={other}" for other in re.findall(r"Python ([\d.]+\d)", advice)]
     assert fit(machine, *words).status == 0
+
+
+def test_a_suggestion_names_the_build_that_following_it_gives(fit):
+    machine = "resolve --offline --json --gpu K80 --driver 390.48 --python-version 3.12"
+    release = fit(f"{machine} --allow-cpu").json["build"]["release"]
+    assert has_message(
+        fit(machine).json["error"]["hint"], "advice.cpu", build=f"Paddle {release} ..."
+    )

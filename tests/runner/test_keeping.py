@@ -104,12 +104,7 @@ def test_under_a_lock_of_the_lock_command_the_cure_is_to_lock_again(project):
     project.write({"requirements.txt": "tqdm", "train.py": "exec('import ya' + 'ml')"})
     assert project.fit("lock --allow-cpu").status == 0
     assert has_message(project.fit("run --with pyyaml train.py").err, "run.lock-again")
-    assert has_message(
-        project.run("train.py").stderr,
-        "run.declare-and-lock",
-        requirements="pyyaml",
-        command="paddle-fit lock\n",
-    )
+    assert has_message(project.run("train.py").stderr, "run.lock-with", additions="pyyaml")
     project.write({"requirements.txt": "tqdm\npyyaml"})
     assert project.fit("lock").status == project.run("train.py").returncode == 0
 
@@ -154,6 +149,42 @@ def test_a_lock_for_a_python_that_the_project_has_left_is_to_be_saved_again(proj
     result = project.fit("run --prepare train.py")
     assert result.status == 1 and has_message(result.err, "manifest.other-python")
     assert has_message(result.err, "run.save-again")
+
+
+@pytest.mark.parametrize("command", ["train.py", "--save train.py"])
+def test_what_pip_has_changed_goes_back_to_the_lock(project, command):
+    project.prepare("--save --env mine train.py")
+    python = program_in(project.folder / "mine")
+    assert project.fit(f"install tqdm==1 six --allow-cpu --python {python}").status == 0
+    project.prepare(f"--env mine {command}")
+    assert subprocess.check_output([python, "train.py"], text=True) == "2\n"
+    assert "tqdm==2" in (project.folder / "requirements.lock").read_text()
+
+
+def test_the_check_and_run_agree_on_an_edit_that_the_versions_would_meet(project):
+    project.write({"requirements.txt": "tqdm"})
+    project.prepare("--save train.py")
+    project.write({"requirements.txt": "tqdm>=1"})
+    commands = ("lock --check", "run --dry-run train.py")
+    assert [project.fit(command).status for command in commands] == [1, 1]
+    assert [project.fit(command).status for command in ("lock", *commands)] == [0, 0, 0]
+
+
+def test_a_pin_on_an_older_paddle_does_not_take_a_saved_lock_back_in_time(project):
+    project.prepare("--save train.py")
+    project.write({"requirements.txt": "paddlepaddle==2.6.2"})
+    project.prepare("--save train.py")
+    assert project.fit("lock -U --json").json["changes"] == []
+
+
+def test_a_pin_against_the_paddle_that_run_chose_is_told_so(project):
+    project.write({"requirements.txt": "paddlepaddle"})
+    project.prepare("--save --as-of 2023-03-01 train.py")
+    project.write({"requirements.txt": "paddlepaddle==3.2.2"})
+    told = project.fit("lock").err
+    assert has_message(told, "why.flag", specifier="==2.4.*")
+    assert has_message(told, "lock.or-save-again")
+    assert not has_message(told, "advice.nearest-paddle")
 
 
 def test_saving_twice_changes_nothing_and_leaves_the_lock_free_to_move(project):

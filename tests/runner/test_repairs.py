@@ -1,5 +1,7 @@
 """A failed import or build teaches the next plan, and the user's code is never tried."""
 
+import re
+
 import pytest
 
 from paddle_fit._util import facts
@@ -88,7 +90,11 @@ def test_copy_overrides_hardlink_for_that_library_too(project, native_library, f
 
 @pytest.mark.parametrize(
     ("code", "cure"),
-    [("exec('import ' + 'yaml')", "--with pyyaml"), ("raise ValueError('its own')", None)],
+    [
+        ("exec('import ' + 'yaml')", "--with pyyaml"),
+        ("raise ValueError('framework paddle is invalid')", "--with .safetensors>=0.7."),
+        ("raise ValueError('its own')", None),
+    ],
 )
 def test_a_death_is_explained_if_the_environment_caused_it(project, code, cure):
     project.write({"train.py": COUNTS_ITS_STARTS + code})
@@ -96,7 +102,7 @@ def test_a_death_is_explained_if_the_environment_caused_it(project, code, cure):
     assert "hunter2" not in result.stderr
     assert result.returncode == 1
     after = result.stderr.rpartition("Error: ")[2]
-    assert f"{cure} train.py --epochs 2" in after if cure else "paddle-fit" not in after
+    assert re.search(f"{cure} train.py --epochs 2", after) if cure else "paddle-fit" not in after
     assert (project.folder / "starts").read_text() == "x"
 
 

@@ -194,7 +194,7 @@ SENTENCES = {
     "manifest.invalid": "{file}: {key} is not valid: {cause}",
     "manifest.invalid.hint": "Correct it.",
     "manifest.other-python": "{file} requires Python {required}, and the target has {python}.",
-    "manifest.other-python.hint": "Use such a Python: --python PATH for one here, --python-version X.Y for another machine.",
+    "manifest.other-python.hint": "Use such a Python: --python PATH for an environment here, --python-version X.Y for a lock or another machine.",
     "manifest.dynamic": "{file} leaves its dependencies to the build.",
     "manifest.dynamic.hint": "Pass the project's folder instead, which is then built: `.` or `-e .`. Or pass its requirements file with -r.",
     "manifest.no-dependencies": "{file} lists no dependencies: it has no [project], [dependency-groups] or [tool.poetry].",
