@@ -61,6 +61,8 @@ from paddle_fit.resolver.solver import missing_gpu_error
 from paddle_fit.stack import TORCH
 
 DOCKERFILE = "Dockerfile"
+_FOLLOWS = "follows"
+"""The key that marks an image's lock as only the folder's own lock, adapted to the image."""
 
 
 class Image(NamedTuple):
@@ -83,6 +85,7 @@ class Settings(NamedTuple):
     lock_file: Path | None = None
     force: bool = False
     entry: Path | None = None
+    follows_the_lock: bool = False
 
     def command(self, recipe: Recipe, more: Sequence[str]) -> list[str]:
         form = ["--step"] if self.step else []
@@ -161,7 +164,7 @@ def dockerfile(
         command = settings.command(given, ["--lock", str(settings.lock_file)])
         return _image_of_lock(given, reporter, settings.lock_file, settings, command)
     project = current_project(reporter)
-    committed = _committed_lock(project, given, settings.folder)
+    committed = _committed_lock(project, given, settings.folder, reporter)
     target = project.target_named_in(options) if project else None
     flags = options._replace(target=()) if target else options
     makes_choices = as_flags(flags._replace(python=None)) != as_flags(source_options(flags))
@@ -177,21 +180,29 @@ def dockerfile(
             return _image_of_lock(
                 recipe, reporter, committed, settings, settings.command(given, [])
             )
+        settings = settings._replace(follows_the_lock=not project)
     if project and set(project.targets) - {LONE_TARGET} and not options.names_the_gpus:
         raise BadInput(Message("project.choose-an-image", names=list(project.targets)))
     return _image_with_a_new_lock(given, reporter, project, committed, settings)
 
 
-def _committed_lock(project: Project | None, given: Recipe, folder: Path | None) -> Path | None:
+def _committed_lock(
+    project: Project | None, given: Recipe, folder: Path | None, reporter: Reporter
+) -> Path | None:
     """Return the lock that ``paddle-fit lock`` has written here, if it can serve this image."""
     base = base_path(project, None)
     target = project.target_named_in(given.options) if project else None
     if locks := locks_at(base):
         fitting = [lock.path for lock in locks if not target or target in lock.names]
         return fitting[0] if len(fitting) == 1 or (fitting and given.options.gpu) else None
-    own = lock_file_at(folder / LOCK_NAME).text if folder and not project else ""
-    is_committed = command_of(lock_file_at(base).text) == "lock" and command_of(own) != "dockerfile"
-    return base if is_committed else None
+    if command_of(lock_file_at(base).text) != "lock":
+        return None
+    own = folder / LOCK_NAME if folder and not project else base
+    if command_of(lock_file_at(own).text) != "dockerfile" or read_record(own).get(_FOLLOWS):
+        return base
+    if not any(given.names):
+        reporter.warn(Message("lock.image-has-its-own", own=own, path=base))
+    return None
 
 
 def _image_with_a_new_lock(
@@ -214,32 +225,34 @@ def _image_with_a_new_lock(
     inside = {
         base: _in_the_image(base, context.group) for base in template.bases(context.group.python)
     }
+    in_the_image = context._replace(group=next(iter(inside.values()), context.group))
     inputs = read_inputs(context, names, list(inside.values()))
     if outputs:
         require_not_an_input([file.path for file in outputs], inputs, options)
     if outputs and not settings.force:
-        outputs.require_no_loss(names, context.group)
+        outputs.require_no_loss(names, in_the_image.group)
 
     problem, sources = problem_for(context, inputs)
     if error := missing_gpu_error(problem):
         raise error
     if options.offline and not folder:
         sources = sources.without_index()
-    in_the_image = context._replace(group=next(iter(inside.values()), context.group))
     problem, sources = keeping_pins(
         problem, sources, in_the_image, earlier, Upgrades(settings.upgrade)
     )
     answer, base = _plan_with_base(problem, sources, inside)
 
     hashed = not settings.no_hashes
-    command = settings.command(recipe, [] if hashed else ["--no-hashes"])
+    repeated = given if settings.follows_the_lock else recipe
+    command = settings.command(repeated, [] if hashed else ["--no-hashes"])
     places = [place for _, place in index_options(answer, options, sources)]
     secrets = build_secrets([*places, *map(pin, answer.releases)], sources.http)
     copied = ImageLock(LOCK_NAME, pip_flags(answer, hashed=hashed), secrets)
     image = _image((answer, base), command, copied, settings, reporter)
     if outputs:
         root = Path.cwd() if settings.entry else None
-        output = LockOutput(outputs.lock.path, command, hashed, root)
+        mark = {_FOLLOWS: True} if settings.follows_the_lock else {}
+        output = LockOutput(outputs.lock.path, command, hashed, root, mark)
         text = lock_text(answer, problem, sources, recipe, output)
         outputs.write(image, text, names, force=settings.force)
     return image

@@ -39,14 +39,33 @@ def test_an_export_takes_the_cpu_from_the_lock_with_its_target(project):
     assert project.fit("export --format uv").status == 0
 
 
-def test_a_macs_hashes_do_not_bind_its_image(team, fit, site):
-    arm = "py3-none-manylinux2014_aarch64"
-    for made in (wheel("bb", "1", tag=MAC), wheel("bb", "1", tag=arm)):
-        site.publish(made)
-    site.publish(paddle_wheel("3.7.0", tag=arm, cpu=True))
-    team.write("mac", dependencies='["bb"]')
-    team.lock()
-    assert fit("dockerfile --target mac -o image").status == 0
+@pytest.fixture
+def mac_lock(project):
+    for tag in (MAC, "py3-none-manylinux2014_aarch64"):
+        project.publish_file(paddle_wheel("3.2.2", tag=tag, cpu=True))
+        for version in "12":
+            project.publish("bb", version, tag=tag)
+    assert project.fit("lock bb --platform macos --python-version 3.11").status == 0
+    return Path("requirements.lock")
+
+
+def test_the_image_of_a_macs_lock_follows_its_versions_and_not_its_hashes(mac_lock, fit):
+    for version in "21":
+        assert fit(f"lock -P bb=={version}").status == fit("dockerfile -o image").status == 0
+        assert f"bb=={version}" in Path("image/requirements.lock").read_text()
+
+
+def test_the_image_of_a_macs_lock_does_not_replace_it(mac_lock, fit):
+    before = mac_lock.read_text()
+    assert fit("dockerfile -o .").status == 2
+    assert mac_lock.read_text() == before
+
+
+def test_an_image_with_flags_of_its_own_says_that_it_leaves_the_lock_aside(lock, fit):
+    assert lock(gpu="--gpu V100").status == lock("-o image", command="dockerfile").status == 0
+    result = fit("dockerfile -o image")
+    assert result.status == 0 and has_message(result.err, "lock.image-has-its-own")
+    assert "A100" in Path("image/requirements.lock").read_text()
 
 
 def test_a_folder_of_wheels_in_the_checkout(project, monkeypatch):

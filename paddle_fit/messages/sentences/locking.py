@@ -66,6 +66,7 @@ SENTENCES = {
     "lock.for-another-python": "It is for {locked}, and {python} is wanted.",
     "lock.folder-is-gone": "It takes packages from {path}, which is not there.",
     "lock.or-save-again": "The lock keeps what `run` chose and added. To choose that again, run the program with --save.",
+    "lock.image-has-its-own": "{own} was made with its own flags or inputs, so the versions in {path} are not used. To use them, delete the former.",
     "lock.renew": "Run `paddle-fit lock`, and commit the result.",
     "lock.use-as-it-is": "`install` and `dockerfile` use it as it is, if you pass --lock {path}.",
     "lock.upgrade-moves": "{path}: upgrading would take {name} from {locked} to {newer}.",
