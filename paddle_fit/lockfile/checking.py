@@ -161,7 +161,7 @@ def _problems_of(path: Path, context: Context, names: InputNames) -> list[Words]
         return changes
     inputs = read_inputs(context, names)
     obvious: list[Words] = [
-        *_missing_folders(pins),
+        *_moved_folders(pins, inputs),
         *_changed_places(path, inputs),
         *_outgrown_pins(pins, inputs, context.group),
         *_other_hashes(pins, inputs, context.group),
@@ -196,9 +196,14 @@ def _problems_of(path: Path, context: Context, names: InputNames) -> list[Words]
     return [*beyond_the_lock(answer, pins), *unused, *_edits(path)]
 
 
-def _missing_folders(pins: Inputs) -> Iterator[Message]:
-    places = (as_url(place) for option, place in pins.options if option == "--find-links")
-    for folder in (local_path(url) for url in places if url.startswith("file:")):
+def _folders_of_wheels(inputs: Inputs) -> set[Path]:
+    urls = (as_url(place) for option, place in inputs.options if option == "--find-links")
+    return {local_path(url) for url in urls if url.startswith("file:")}
+
+
+def _moved_folders(pins: Inputs, inputs: Inputs) -> Iterator[Message]:
+    """Name those of another checkout. As in pip, one that the inputs name may be absent."""
+    for folder in sorted(_folders_of_wheels(pins) - _folders_of_wheels(inputs)):
         if not folder.exists():
             yield Message("lock.folder-is-gone", path=folder)
 

@@ -78,3 +78,8 @@ def test_a_folder_of_wheels_in_the_checkout(project, monkeypatch):
     shutil.rmtree(project.folder)
     assert has_message(project.fit("lock --check --json").json["problems"], "lock.folder-is-gone")
     assert project.fit("lock").status == project.fit("lock --check").status == 0
+
+
+def test_a_folder_of_wheels_that_only_other_machines_have_is_no_fault(project):
+    project.write({"requirements.txt": f"--find-links {(project.folder / 'absent').as_uri()}"})
+    assert project.fit("lock --allow-cpu").status == project.fit("lock --check").status == 0
