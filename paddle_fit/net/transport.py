@@ -19,6 +19,7 @@ from paddle_fit.about import __version__
 from paddle_fit.errors import BadInput
 from paddle_fit.messages import Message, Words
 from paddle_fit.messages.credentials import without_credentials
+from paddle_fit.net.addresses import remembering_addresses
 from paddle_fit.net.pipconfig import PipConfig
 
 FAULTS = (requests.RequestException, urllib3.exceptions.HTTPError, OSError, ValueError)
@@ -73,6 +74,10 @@ class _Adapter(requests.adapters.HTTPAdapter):
     def __init__(self, context: ssl.SSLContext) -> None:
         super().__init__(pool_maxsize=64)
         self._context = context
+        pools = self.poolmanager.pool_classes_by_scheme
+        self.poolmanager.pool_classes_by_scheme = {
+            scheme: remembering_addresses(pool) for scheme, pool in pools.items()
+        }
 
     def build_connection_pool_key_attributes(
         self, request: requests.PreparedRequest, verify: Any, cert: Any = None
